@@ -1,0 +1,175 @@
+"""One connection: statements, scratch tables and transactions."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import duckdb
+
+from alir import sql
+from alir.change import (
+    WEIGHT,
+    Bounds,
+    Change,
+    Column,
+    Columns,
+    Table,
+    column_list,
+    grouping,
+    identical,
+    within,
+)
+from alir.engines.duckdb.bounds import find_bounds
+from alir.errors import AlirError, EngineError, WarehouseError
+
+_NO_SPACE = re.compile(r"No space left|Disk quota|File too large|max_temp_directory_size")
+_counter = itertools.count(1)
+
+
+def translate(error: duckdb.Error) -> AlirError:
+    message = str(error).strip()
+    if _NO_SPACE.search(message):
+        return WarehouseError(
+            f"the disk is full ({message.splitlines()[0]}).\n"
+            "  The last commit is intact. Free some space and run again."
+        )
+    if isinstance(error, duckdb.FatalException) or "Failed to commit" in message:
+        return WarehouseError(
+            f"the warehouse could not be written ({message.splitlines()[0]}).\n"
+            "  The last commit is intact. Run again."
+        )
+    return EngineError(message)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except duckdb.Error as error:
+        raise translate(error) from error
+    except RuntimeError as error:
+        if "interrupted" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+class Session:
+    """Implements `Engine`. Scratch tables belong to the session and go with it."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
+        self.connection = connection
+        self.timezone = timezone
+        self.execute(
+            "SET python_enable_replacements = false; SET enable_progress_bar = false; "
+            f"SET TimeZone = {sql.text(timezone)}; SET Calendar = 'gregorian'"
+        )
+
+    @contextmanager
+    def sibling(self) -> Iterator["Session"]:
+        """Another session on the same database, with its own scratch tables."""
+        with self.connection.cursor() as cursor:
+            yield Session(cursor, self.timezone)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        """For a handful of rows only. Values go into SQL through `alir.sql`: parameters import pandas."""
+        with translated():
+            return self.connection.execute(query).fetchall()
+
+    def row(self, query: str) -> tuple[Any, ...]:
+        return self.rows(query)[0]
+
+    def value(self, query: str) -> Any:
+        return self.row(query)[0]
+
+    def execute(self, statement: str) -> int:
+        """Returns how many rows the statement wrote."""
+        result = self.rows(statement)
+        return result[0][0] if result and isinstance(result[0][0], int) else 0
+
+    def columns(self, query: str) -> Columns:
+        with translated():
+            relation = self.connection.sql(query)
+            return tuple(Column(n, str(t)) for n, t in zip(relation.columns, relation.types, strict=True))
+
+    def type_named(self, name: str) -> str:
+        """A type that a user wrote, as the engine spells it."""
+        with translated():
+            return str(self.connection.sqltype(name))
+
+    def count(self, relation: str) -> int:
+        return int(self.value(f"SELECT count(*) FROM {relation}"))
+
+    def scratch(self, query: str) -> Table:
+        table = f"temp.main._alir_{next(_counter)}"
+        return Table(table, self.execute(f"CREATE TEMP TABLE {table} AS {query}"))
+
+    def change(self, query: str, *, deletes: bool = True) -> Change:
+        table = self.scratch(query)
+        deleted = self.count(f"{table.sql} WHERE {WEIGHT} < 0") if deletes and table.rows else 0
+        return Change(table.sql, table.rows, deleted)
+
+    def create(self, table: str, query: str) -> Table:
+        return Table(table, self.execute(f"CREATE OR REPLACE TABLE {table} AS {query}"))
+
+    def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
+        return find_bounds(self.rows, relation, columns)
+
+    def apply(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
+        if change.deletes and self._delete(table, change, columns, key) != change.deletes:
+            raise EngineError(
+                f"{table} does not hold the rows that alir stored there. Rebuild it with --full-refresh."
+            )
+        if change.inserts:
+            listed = column_list(columns)
+            self.execute(
+                f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {change.sql} WHERE {WEIGHT} > 0"
+            )
+
+    def _delete(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str]) -> int:
+        matched = [column for column in columns if column.name in key] or columns
+        gone = f"(SELECT {column_list(matched)} FROM {change.sql} WHERE {WEIGHT} < 0)"
+        match = f"{identical(matched, 't', 'c')} AND {within(self.bounds(gone, matched), 't')}"
+        if key:
+            return self.execute(f"DELETE FROM {table} t USING {gone} c WHERE {match}")
+        # SQL cannot delete some of several identical rows, so all go and the surplus comes back.
+        counted = f"(SELECT *, count(*) AS _alir_n FROM {gone} GROUP BY {grouping(columns)})"
+        surplus = self.scratch(
+            f"SELECT {column_list(columns)}, unnest(range(_alir_kept)) AS _alir_i FROM ("
+            f"SELECT *, count(*) - _alir_n AS _alir_kept FROM (SELECT c.* FROM {table} t JOIN {counted} c "
+            f"ON {match}) GROUP BY {grouping(columns)}, _alir_n HAVING count(*) > _alir_n)"
+        )
+        deleted = self.execute(f"DELETE FROM {table} t USING {counted} c WHERE {match}")
+        if surplus.rows:
+            listed = column_list(columns)
+            self.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {surplus.sql}")
+        return deleted - surplus.rows
+
+    @contextmanager
+    def arrow(self, data: object) -> Iterator[str]:
+        """A name for Arrow data, or for anything else that the engine scans. A stream can be read once."""
+        view = f"_alir_{next(_counter)}"
+        with translated():
+            self.connection.register(view, data)
+        try:
+            yield view
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.unregister(view)
+
+    @contextmanager
+    def transaction(self, *, keep: bool = True) -> Iterator[None]:
+        """All or nothing. A failed statement spoils the transaction, so its error must leave the block."""
+        self.execute("BEGIN")
+        try:
+            yield
+            # COMMIT on a spoiled transaction rolls back without a word; any other statement raises.
+            self.execute("SELECT 1")
+        except BaseException:
+            with suppress(duckdb.Error):
+                self.connection.execute("ROLLBACK")
+            raise
+        self.execute("COMMIT" if keep else "ROLLBACK")

@@ -1,0 +1,21 @@
+"""Errors meant for users. Each message says where, what, and what to do."""
+
+
+class AlirError(Exception):
+    """Something failed for a reason that the message explains."""
+
+
+class ProjectError(AlirError):
+    """The project or the call is wrong. Nothing was changed."""
+
+
+class SourceError(AlirError):
+    """One source could not be read. The run adds the source's name to the message."""
+
+
+class EngineError(AlirError):
+    """The engine refused one statement. The warehouse is still usable."""
+
+
+class WarehouseError(AlirError):
+    """The warehouse cannot be opened or written, so no part of a run can go on."""

@@ -1,0 +1,1 @@
+"""The order of work: read, plan, commit, publish; and the read-only commands."""

@@ -1,0 +1,184 @@
+"""Committing one source's load to its copy."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from alir import sql
+from alir.change import ARRIVAL, WEIGHT, Change, Column, Columns, column_list
+from alir.engines.duckdb.types import storable
+from alir.engines.records import SourceRecord
+from alir.errors import SourceError
+from alir.project.load import REJECTED
+from alir.results import SourceRun
+from alir.run.event_time import advance, arrival_column
+from alir.sources.protocol import Load, Reading
+from alir.sources.schema import conform, find_column
+
+REJECTED_COLUMNS = (
+    Column("place", "VARCHAR"),
+    Column("raw", "VARCHAR"),
+    Column("reason", "VARCHAR"),
+    Column("rejected_at", "TIMESTAMP WITH TIME ZONE"),
+)
+
+
+@dataclass(frozen=True)
+class Applied:
+    record: SourceRecord
+    result: SourceRun
+    change: Change | None
+    """None if the copy was replaced or reshaped, so that its readers must start again."""
+
+
+def check_load(reading: Reading, load: Load) -> None:
+    """Everything that can be refused before the commit."""
+    if storable(load.columns) != load.columns:
+        raise SourceError("a column has no type. Give it one with the setting `columns`.")
+    if reading.copy is None and reading.warehouse.exists("main", reading.name):
+        if reading.name.lower() not in map(
+            str.lower, [*reading.warehouse.models, *reading.warehouse.sources]
+        ):
+            raise SourceError("the warehouse has a table of that name that alir did not create. Rename one.")
+    if reading.settings.event_time and load.columns:
+        arrival_column(reading, load.columns)
+        if load.change and load.change.deletes:
+            raise SourceError("rows were edited or deleted, but a source with event_time only adds rows.")
+
+
+def hidden_columns(reading: Reading, load: Load) -> Columns:
+    return (
+        (*load.hidden, arrival_column(reading, load.columns)) if reading.settings.event_time else load.hidden
+    )
+
+
+def apply_load(reading: Reading, load: Load) -> Applied:
+    session, old = reading.session, reading.copy
+    hidden = hidden_columns(reading, load)
+    event_time = reading.settings.event_time
+    event_time = event_time and find_column(load.columns, event_time, "event_time").name
+    for statement in load.statements:
+        session.execute(statement)
+    reshaped = old is None or (old.columns, old.hidden, old.event_time) != (load.columns, hidden, event_time)
+    replaced = load.whole is not None or reshaped
+    table = sql.private(f"copy:{reading.name}") if hidden else sql.public(reading.name)
+    # Arrival watermarks mean nothing once the rows are reloaded or another column is the event time.
+    restarted = old is None or load.whole is not None or old.event_time != event_time
+    if replaced:
+        _replace(reading, load, hidden, table, restarted)
+    watermark = None if old is None or restarted else old.event_watermark
+    change = load.change or Change("", 0, 0)
+    if change.rows and event_time:
+        stamp = sql.typed(watermark, hidden[-1].type)
+        change = replace(change, sql=f"(SELECT *, {stamp} AS {ARRIVAL} FROM {change.sql})")
+    if change.rows:
+        session.apply(table, change, (*load.columns, *hidden), load.key)
+    late = 0
+    if event_time and (restarted or change.rows):
+        watermark, late = advance(reading, table if restarted else change.sql, load.columns, watermark)
+    counts = _count(reading, load)
+    rows = load.whole.rows if load.whole else old.rows if old else 0
+    rejected = _reject(reading, load)
+    changed = replaced or change.rows > 0 or rejected[1] != (old.rejected if old else 0) or rejected[0] > 0
+    record = SourceRecord(
+        version=(old.version if old else 0) + changed,
+        table=table,
+        columns=load.columns,
+        hidden=hidden,
+        position=msgspec.json.decode(msgspec.json.encode(load.position)),
+        details=msgspec.json.decode(msgspec.json.encode(load.details)),
+        rows=rows + change.inserts - change.deletes,
+        rejected=rejected[1],
+        watermark=load.watermark,
+        event_time=event_time,
+        event_watermark=watermark,
+        late=late + (0 if old is None or restarted else old.late),
+        checked_at=reading.now,
+        changed_at=reading.now if changed or old is None else old.changed_at,
+    )
+    result = SourceRun(
+        read=load.read,
+        rejected=rejected[0],
+        watermark=load.watermark,
+        previous_watermark=old.watermark if old else None,
+        event_watermark=watermark,
+        late=late,
+        reason=load.reason,
+        **counts,
+    )
+    return Applied(record, result, None if replaced else change)
+
+
+def _replace(reading: Reading, load: Load, hidden: Columns, table: str, restarted: bool) -> None:
+    """Put a table with the load's columns where the copy belongs, and a view over it if any are hidden."""
+    session, old = reading.session, reading.copy
+    wanted = (*load.columns, *hidden)
+    if load.whole:
+        staged = load.whole.sql
+        if reading.settings.event_time:
+            session.execute(f"ALTER TABLE {staged} ADD COLUMN {ARRIVAL} {hidden[-1].type}")
+    else:
+        kept = (
+            [c for c in (*old.columns, *old.hidden) if not (restarted and c.name == ARRIVAL)] if old else []
+        )
+        rows = conform(old.table if old else "(SELECT 1 LIMIT 0)", kept, wanted)
+        staged = reading.warehouse.stage(f"SELECT * FROM {rows}", private=bool(hidden)).sql
+    reading.warehouse.drop_public(reading.name)
+    session.execute(f"DROP TABLE IF EXISTS {sql.private(f'copy:{reading.name}')}")
+    session.execute(f"ALTER TABLE {staged} RENAME TO {table.partition('.')[2]}")
+    if hidden:
+        session.execute(
+            f"CREATE VIEW {sql.public(reading.name)} AS SELECT {column_list(load.columns)} FROM {table}"
+        )
+
+
+def _count(reading: Reading, load: Load) -> dict[str, Any]:
+    """Rows inserted, updated and deleted, as users see them: a move between files is none of these."""
+    change = load.change
+    if load.whole or not change:
+        return {"inserted": load.whole.rows if load.whole else 0}
+    if not (change.deletes and change.inserts):
+        return {"inserted": change.inserts, "deleted": change.deletes}
+    identity = ", ".join(column.identity() for column in load.columns)
+    key = [c for c in load.columns if c.name in load.key]
+    keys = "".join(f"any_value({sql.name(c.name)}) AS k{i}, " for i, c in enumerate(key))
+    netted = (
+        f"(SELECT {keys}sum({WEIGHT}) AS n FROM {change.sql} GROUP BY {identity} HAVING sum({WEIGHT}) <> 0)"
+    )
+    totals = "coalesce(sum(greatest(n, 0)), 0), coalesce(sum(greatest(-n, 0)), 0)"
+    if key:
+        by_key = f"(SELECT sum(n) AS n FROM {netted} GROUP BY {', '.join(f'k{i}' for i in range(len(key)))})"
+        inserted, deleted, updated = reading.session.row(
+            f"SELECT {totals}, count(*) FILTER (n = 0) FROM {by_key}"
+        )
+    else:
+        inserted, deleted, updated = reading.session.row(f"SELECT {totals}, 0 FROM {netted}")
+    return {"inserted": inserted, "updated": updated, "deleted": deleted}
+
+
+def _reject(reading: Reading, load: Load) -> tuple[int, int]:
+    """Add to `<source>__rejected`. Returns how many rows are new there, and how many it has."""
+    session, old = reading.session, reading.copy
+    name = reading.name + REJECTED
+    table = sql.public(name)
+    exists = reading.warehouse.exists("main", name)
+    if not exists and reading.settings.on_error != "quarantine":
+        return 0, 0
+    if exists and session.columns(f"SELECT * FROM {table}") != REJECTED_COLUMNS:
+        if reading.settings.on_error != "quarantine":
+            return 0, 0
+        raise SourceError(f'the warehouse has a table "{name}" that alir did not create. Rename it.')
+    if not exists:
+        session.execute(f"CREATE TABLE {table} ({', '.join(f'{c.name} {c.type}' for c in REJECTED_COLUMNS)})")
+    elif load.whole:
+        session.execute(f"DELETE FROM {table}")
+    elif old and not load.rejected and not load.statements:
+        return 0, old.rejected
+    added = 0
+    if load.rejected:
+        added = session.execute(
+            f"INSERT INTO {table} SELECT place, raw, reason, to_timestamp({reading.now!r}) "
+            f"FROM {load.rejected.sql} n ANTI JOIN {table} o ON {sql.same(('place', 'raw'), 'n', 'o')}"
+        )
+    return added, session.count(table)

@@ -1,0 +1,22 @@
+"""What a caller asks of one run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    names: tuple[str, ...] = ()
+    """Run only these, with what they read and what reads that. Empty: everything."""
+    full_refresh: bool = False
+    """Start the named sources and models, or all, from nothing."""
+    reconcile: bool = False
+    allow_deletes: bool = False
+    dry_run: bool = False
+    wait: float = 60.0
+    following: bool = False
+    """A cycle of `--follow`: one that finds nothing leaves no trace in the history."""
+    progress: Callable[[str, int], None] | None = None
+    """Told the name of each source or model as work on it starts, and then the rows read so far."""
+    recompute_share: float | None = 0.5
+    """A model is rebuilt when a change is over this share of a large input. None: never."""

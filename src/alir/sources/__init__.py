@@ -1,0 +1,24 @@
+"""Sources: one package per kind, behind the protocol in `protocol.py`."""
+
+from importlib import import_module
+
+from alir.project.database_settings import DatabaseSettings
+from alir.project.file_settings import FileSettings
+from alir.project.function_settings import FunctionSettings
+from alir.project.kafka_settings import KafkaSettings
+from alir.project.load import Project
+from alir.sources.protocol import Source
+
+# Imported on use, so that a run pays only for the kinds that it has.
+_KINDS = {
+    DatabaseSettings: "alir.sources.database",
+    FileSettings: "alir.sources.files",
+    FunctionSettings: "alir.sources.function",
+    KafkaSettings: "alir.sources.kafka",
+}
+
+
+def open_source(name: str, project: Project) -> Source:
+    settings = project.sources[name]
+    source: Source = import_module(_KINDS[type(settings)]).open_source(name, settings, project)
+    return source

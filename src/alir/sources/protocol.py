@@ -1,0 +1,132 @@
+"""What a source is. It reads, and describes a commit; it never writes to the warehouse itself.
+
+So a failing source leaves nothing behind, and a commit can be replayed without reading again.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from alir import sql
+from alir.change import RESERVED, Change, Columns, Table
+from alir.engines.duckdb.session import Session
+from alir.engines.duckdb.warehouse import Warehouse
+from alir.engines.records import SourceRecord
+from alir.project.load import Project
+from alir.project.source_settings import SourceSettings
+from alir.results import SourcePlan
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one source is given for one run."""
+
+    name: str
+    project: Project
+    warehouse: Warehouse
+    copy: SourceRecord | None
+    """The last commit; None before the first. Set under `full_refresh` too, to see what would be lost."""
+    now: float
+    """Epoch seconds."""
+    warn: Callable[[str], None]
+    progress: Callable[[int], None]
+    """Takes the number of rows read so far. Any thread may call it."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """One dictionary for all sources of the run, such as for a snapshot that several tables share.
+
+    Values with a `close` method are closed once every source has been read.
+    """
+    reconcile: bool = False
+    full_refresh: bool = False
+    allow_deletes: bool = False
+    dry_run: bool = False
+    """The load will not be committed, so leave nothing behind at the source either."""
+    following: bool = False
+    wait: float = 60.0
+
+    @property
+    def session(self) -> Session:
+        return self.warehouse.session
+
+    @property
+    def settings(self) -> SourceSettings:
+        return self.project.sources[self.name]
+
+    def stage(self, query: str) -> Table:
+        """Rows for `Load.whole`. They stream to disk, and more may be inserted into the table."""
+        hidden = any(column.name.startswith(RESERVED) for column in self.session.columns(query))
+        return self.warehouse.stage(query, private=hidden or self.settings.event_time is not None)
+
+    def side_table(self, purpose: str) -> str:
+        """The name for a table of the source's own, which `Load.statements` create and change."""
+        return sql.private(f"source:{self.name}:{purpose}")
+
+    def has_side_table(self, purpose: str) -> bool:
+        return self.warehouse.exists("_alir", f"source:{self.name}:{purpose}")
+
+
+@dataclass(frozen=True)
+class Load:
+    """What to commit for one source."""
+
+    columns: Columns
+    """The copy's columns from now on. Existing ones are cast, and new ones added, before `change` applies.
+
+    Empty while the source has never shown any: no copy is made, and its models wait.
+    """
+    position: dict[str, Any]
+    """JSON, handed back in `Reading.copy.position`."""
+    hidden: Columns = ()
+    """Further stored columns, named `_alir_...`, that users and models do not see."""
+    whole: Table | None = None
+    """From `Reading.stage`: all of `columns` and `hidden`, replacing the copy. Models are rebuilt."""
+    change: Change | None = None
+    """Otherwise: a scratch table of `columns`, `hidden` and the weight. For an event log, only inserts."""
+    key: tuple[str, ...] = ()
+    """Columns that are unique in the copy, if any. Updates are counted by them."""
+    rejected: Table | None = None
+    """Text columns `place`, `raw` and `reason`, to add to `<source>__rejected` unless already there."""
+    statements: tuple[str, ...] = ()
+    """Run in the commit, before the copy changes; for side tables."""
+    read: int = 0
+    watermark: str | int | float | None = None
+    reason: str | None = None
+    """One phrase on what was done or, when nothing was, why."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """JSON for `alir status`, such as a detected dialect or `reconciled_at` (ISO 8601)."""
+    more: bool = False
+    """Under `following`: rows are already waiting, so the next cycle should start at once."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A copy against its source."""
+
+    columns: Columns
+    difference: Change | None = None
+    """+1 for rows that the copy lacks and -1 for rows that it should not have."""
+    pending: int = 0
+    note: str | None = None
+
+
+class Source(Protocol):
+    """Making one is free: connections and imports wait for first use. Under `--follow` it spans cycles."""
+
+    def read(self, reading: Reading) -> Load:
+        """Raises SourceError."""
+
+    def committed(self, load: Load) -> None:
+        """The load is durable, so the source may forget it."""
+
+    def compare(self, reading: Reading) -> Comparison:
+        """For `alir verify`. The warehouse is read-only, and `reading.copy` is set."""
+
+    def columns(self, reading: Reading) -> Columns:
+        """For `alir explain` before a first load: a cheap guess, from a sample if need be."""
+
+    def explain(self, copy: SourceRecord | None) -> SourcePlan: ...
+
+    def probe(self, copy: SourceRecord) -> dict[str, Any]:
+        """Live figures to add to `alir status`, such as retained log bytes. Most kinds have none."""
+
+    def close(self) -> None: ...

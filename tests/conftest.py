@@ -1,0 +1,9 @@
+import pytest
+
+from tests.support import Folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty project folder."""
+    return Folder(tmp_path)
