@@ -1,22 +1,32 @@
-"""The public object."""
+"""The public object. Its methods import what they use, so that `import alir` and `alir --help` are quick."""
 
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alir.project.load import load_project
-from alir.results import RunResult, VerifyResult
-from alir.run.cycle import run_cycle
+from alir.results import ExplainResult, RunResult, VerifyResult
 from alir.run.options import RunOptions
-from alir.run.reading import Sources
-from alir.run.verify import verify
+
+if TYPE_CHECKING:
+    import pyarrow
+
+    from alir.run.reading import Sources
 
 
 class Pipeline:
-    """A project folder. Each call reads the project anew and holds the warehouse only while it works."""
+    """A project folder. Each call reads the project anew and holds the warehouse only while it works.
+
+    A source or model that fails is reported in the result, whose `ok` is then false. A wrong project raises
+    `ProjectError`, and a warehouse that cannot be used raises `AlirError`.
+    """
 
     def __init__(self, folder: str | Path = ".", *, wait: float = 60.0) -> None:
-        self._folder = Path(folder).resolve()
+        self._folder = Path(folder).expanduser().resolve()
         self._wait = wait
+
+    def __repr__(self) -> str:
+        return f"Pipeline({str(self._folder)!r})"
 
     def run(
         self,
@@ -25,11 +35,41 @@ class Pipeline:
         reconcile: bool = False,
         allow_deletes: bool = False,
         dry_run: bool = False,
+        progress: Callable[[str, int], None] | None = None,
     ) -> RunResult:
-        options = RunOptions(names, full_refresh, reconcile, allow_deletes, dry_run, self._wait)
-        with closing(Sources(load_project(self._folder))) as sources:
+        """Load what changed and update the models: all of them, or those around `names`."""
+        from alir.run.cycle import run_cycle
+
+        options = RunOptions(names, full_refresh, reconcile, allow_deletes, dry_run, self._wait, progress=progress)
+        with self._sources() as sources:
             return run_cycle(sources, options).result
 
     def verify(self, *names: str) -> VerifyResult:
-        with closing(Sources(load_project(self._folder))) as sources:
+        """Compare models with a recompute, and copies with their sources. Writes nothing."""
+        from alir.run.verify import verify
+
+        with self._sources() as sources:
             return verify(sources, names, self._wait)
+
+    def explain(self, *names: str, sql: bool = False) -> ExplainResult:
+        """How each source and model is kept up to date, and why. `sql` adds the statements."""
+        from alir.run.explain import explain
+
+        with self._sources() as sources:
+            return explain(sources, names, self._wait, sql)
+
+    def query(self, sql: str) -> "pyarrow.Table":
+        """The rows of one read-only statement."""
+        from alir.project.load import load_project
+        from alir.run.query import open_query
+
+        with open_query(load_project(self._folder), sql, self._wait) as query:
+            return query.arrow()
+
+    @contextmanager
+    def _sources(self) -> Iterator["Sources"]:
+        from alir.project.load import load_project
+        from alir.run.reading import Sources
+
+        with closing(Sources(load_project(self._folder))) as sources:
+            yield sources

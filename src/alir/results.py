@@ -14,6 +14,13 @@ class Result:
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
 
+    @property
+    def errors(self) -> list[str]:
+        """The message of each source, model and target that failed."""
+        parts = [part for group in vars(self).values() if isinstance(group, dict) for part in group.values()]
+        failed = [part for part in parts if getattr(part, "action", None) != "skipped"]
+        return [message for part in failed if (message := getattr(part, "error", None))]
+
 
 @dataclass(frozen=True)
 class SourceRun(Result):
@@ -32,6 +39,10 @@ class SourceRun(Result):
     reason: str | None = None
     """What was done or, when nothing was, why."""
 
+    @property
+    def changed(self) -> bool:
+        return bool(self.inserted or self.updated or self.deleted or self.rejected)
+
 
 @dataclass(frozen=True)
 class ModelRun(Result):
@@ -48,6 +59,16 @@ class ModelRun(Result):
 @dataclass(frozen=True)
 class Publication(Result):
     error: str | None = None
+    target: str | None = None
+    action: Action = "unchanged"
+    inserted: int = 0
+    deleted: int = 0
+    seconds: float = 0.0
+    reason: str | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self.action in ("incremental", "full")
 
 
 @dataclass(frozen=True)
@@ -62,8 +83,8 @@ class RunResult(Result):
 
     @property
     def changed(self) -> bool:
-        loaded = any(s.inserted or s.updated or s.deleted or s.rejected for s in self.sources.values())
-        return loaded or any(m.action in ("incremental", "full") for m in self.models.values())
+        moved = any(s.changed for s in self.sources.values()) or any(p.changed for p in self.published.values())
+        return moved or any(m.action in ("incremental", "full") for m in self.models.values())
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from alir.cli import main
+
+main()

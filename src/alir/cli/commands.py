@@ -1,0 +1,150 @@
+"""The commands and their help. Each returns its exit status, and imports only what it uses."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from alir._version import __version__
+from alir.cli import text
+from alir.cli.console import Console
+from alir.cli.options import Command, Seconds, names_argument, shared_options
+from alir.results import ExplainResult, RunResult, VerifyResult
+
+R = TypeVar("R", RunResult, VerifyResult, ExplainResult)
+
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.group(
+    params=shared_options(),
+    invoke_without_command=True,
+    subcommand_metavar="COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, "--version", message="alir %(version)s")
+@click.pass_context
+def alir(context: click.Context) -> int:
+    """Incremental data pipelines in plain SQL.
+
+    \b
+    Examples:
+      alir init demo      write a small project with data
+      alir run -C demo    load what changed and update its models
+
+    Exit status: 0 done, 1 something failed or differs, 2 wrong usage or project.
+    """
+    if context.invoked_subcommand is None:
+        if context.obj.json:
+            context.fail("Missing command.")
+        click.echo(context.get_help(), err=True)
+    return 2
+
+
+alir.command_class = Command
+
+
+def _show(console: Console, result: R, lines: Callable[[R], list[str]]) -> int:
+    if console.json:
+        console.document(result.to_dict())
+    else:
+        console.say(*lines(result))
+    for message in result.errors:
+        console.error(message)
+    return 0 if result.ok else 1
+
+
+@alir.command()
+@names_argument()
+@click.option("--follow", is_flag=True, help="Keep running until SIGINT or SIGTERM.")
+@click.option("--interval", type=Seconds(), help="Time between cycles of --follow.  [default: 1s]")
+@click.option("--reconcile", is_flag=True, help="Also compare each source in full and repair its copy.")
+@click.option("--full-refresh", is_flag=True, help="Reload or rebuild each NAME, or everything, from nothing.")
+@click.option("--allow-deletes", is_flag=True, help="Go ahead with a deletion that a run refused.")
+@click.option("--dry-run", is_flag=True, help="Do the work and report it, but commit and publish nothing.")
+@click.pass_obj
+def run(console: Console, names: tuple[str, ...], follow: bool, interval: float | None, **flags: bool) -> int:
+    """Load what changed and update the models.
+
+    With NAMEs, run only those sources and models, with what they read and what reads that.
+
+    \b
+    Examples:
+      alir run
+      alir run daily_sales --dry-run
+      alir run --follow --interval 0.5s
+      alir run --full-refresh orders
+    """
+    from alir.cli.progress import progress_display
+
+    if interval is not None and not follow:
+        raise click.UsageError("--interval needs --follow.")
+    if follow:
+        from alir.cli.follow import follow_command
+
+        if flags["dry_run"]:
+            raise click.UsageError("--dry-run commits nothing, so it cannot be used with --follow.")
+        return follow_command(console, names, 1.0 if interval is None else interval, flags)
+    with progress_display(console) as progress:
+        result = console.pipeline.run(*names, progress=progress, **flags)
+    return _show(console, result, text.run_lines)
+
+
+@alir.command()
+@names_argument()
+@click.pass_obj
+def verify(console: Console, names: tuple[str, ...]) -> int:
+    """Compare models with a recompute, and copies with their sources.
+
+    Writes nothing. Shows the rows that differ, and exits 1 if any do.
+
+    \b
+    Examples:
+      alir verify
+      alir verify daily_sales
+    """
+    return _show(console, console.pipeline.verify(*names), text.verify_lines)
+
+
+@alir.command()
+@names_argument()
+@click.option("--sql", is_flag=True, help="Show the statements of each stage.")
+@click.pass_obj
+def explain(console: Console, names: tuple[str, ...], sql: bool) -> int:
+    """Show how each model is kept up to date, and why.
+
+    \b
+    Examples:
+      alir explain
+      alir explain daily_sales --sql
+    """
+    return _show(console, console.pipeline.explain(*names, sql=sql), text.explain_lines)
+
+
+@alir.command(context_settings={"ignore_unknown_options": True})  # SQL may start with a `--` comment.
+@click.argument("sql")
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["table", "csv", "jsonl", "parquet"], case_sensitive=False),
+    help="The default is a table, or follows the name of --output.",
+)
+@click.option("-o", "--output", type=_FILE, help="Write to this file.")
+@click.option("--raw", is_flag=True, help="In CSV, leave text that looks like a formula as it is.")
+@click.pass_obj
+def query(console: Console, sql: str, format_: str | None, output: Path | None, raw: bool) -> int:
+    """Run one read-only statement on the warehouse.
+
+    With - for SQL, the statement comes from standard input.
+
+    \b
+    Examples:
+      alir query "FROM daily_sales ORDER BY day"
+      alir query "SHOW TABLES"
+      alir query "FROM orders" --output orders.parquet
+    """
+    from alir.cli.query import query_command
+
+    query_command(console, sql, format_, output, raw)
+    return 0

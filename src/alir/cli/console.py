@@ -1,0 +1,91 @@
+"""Standard output and standard error, for one command."""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from alir.errors import AlirError
+from alir.pipeline import Pipeline
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Users' text cannot move the cursor or recolour the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def is_fancy(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+class Console:
+    """Also holds the options that every command takes."""
+
+    def __init__(self) -> None:
+        self.folder = Path()
+        self.json = False
+        self.wait = 60.0
+        self.out = sys.stdout
+        self.reader_left = False
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.folder, wait=self.wait)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A reader that leaves, as `head` does, changes nothing about what the command did."""
+        try:
+            yield
+            self.out.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.out.fileno())
+            self.reader_left = True
+            if not isinstance(error, BrokenPipeError):
+                raise AlirError(f"cannot write the output ({error.strerror}).") from None
+
+    def say(self, *lines: str) -> None:
+        text = "".join(f"{line}\n" for line in lines)
+        with self.writing():
+            self.out.write(text if is_fancy(self.out) else click.unstyle(text))
+
+    def document(self, document: dict[str, Any]) -> None:
+        with self.writing():
+            self.out.write(json.dumps(document, default=str) + "\n")
+
+    def note(self, label: str, message: str, colour: str) -> None:
+        prefix = click.style(f"{label}:", fg=colour, bold=True) if is_fancy(sys.stderr) else f"{label}:"
+        try:
+            sys.stderr.write(f"{prefix} {printable(message)}\n")
+            sys.stderr.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+    def error(self, message: str) -> None:
+        self.note("error", message, "red")
+
+    def fail(self, message: str) -> None:
+        """The command as a whole failed."""
+        self.error(message)
+        if self.json:
+            self.document({"ok": False, "error": message})
+
+
+class LogHandler(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from alir.project.environment import redact
+
+        self._console.note(record.levelname.lower(), redact(self.format(record)), "yellow")

@@ -1,0 +1,89 @@
+"""Running one command, and turning whatever goes wrong into a message and an exit status."""
+
+import io
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+import click
+
+from alir.cli.commands import alir
+from alir.cli.console import Console, LogHandler
+from alir.errors import AlirError, ProjectError
+
+log = logging.getLogger("alir")
+
+_COMPLETE = "_ALIR_COMPLETE"
+
+
+def execute(arguments: Sequence[str]) -> int:
+    if instruction := os.environ.get(_COMPLETE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(alir, {"obj": Console()}, "alir", _COMPLETE, instruction)
+    console = Console()
+    # Known before parsing, so that wrong usage is answered in JSON too.
+    console.json = "--json" in arguments[: arguments.index("--") if "--" in arguments else None]
+    with _attached(console):
+        try:
+            return _invoke(console, arguments)
+        except click.exceptions.Exit as done:
+            return done.exit_code
+        except BrokenPipeError:  # While click printed help.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), console.out.fileno())
+            return 0
+        except (Exception, KeyboardInterrupt) as error:
+            log.debug("the command failed", exc_info=error)
+            with suppress(AlirError):
+                console.fail(_redacted(console, _describe(error)))
+            return 2 if isinstance(error, ProjectError | click.UsageError) else 1
+
+
+def _invoke(console: Console, arguments: Sequence[str]) -> int:
+    with alir.make_context("alir", list(arguments), obj=console) as context:
+        return int(alir.invoke(context) or 0)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "alir"
+        return f"{error.format_message()}\n  See `{command} --help`."
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted. The last commit is intact, and the next run carries on from it."
+    if isinstance(error, AlirError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return (
+        f"unexpected {type(error).__name__}: {error}\n"
+        "  The last commit is intact. This is a fault in alir; set ALIR_DEBUG=1 to see where."
+    )
+
+
+def _redacted(console: Console, message: str) -> str:
+    from alir.project.environment import redact
+    from alir.project.load import load_project
+
+    try:
+        return load_project(console.folder).redact(message)
+    except Exception:
+        return redact(message)
+
+
+@contextmanager
+def _attached(console: Console) -> Iterator[None]:
+    with ExitStack() as stack:
+        handler = LogHandler(console)
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.DEBUG if os.environ.get("ALIR_DEBUG") else logging.WARNING)
+        if isinstance(console.out, io.TextIOWrapper):
+            console.out.reconfigure(errors="backslashreplace")
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield

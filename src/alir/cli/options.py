@@ -1,0 +1,68 @@
+"""Options that several commands share. They may come before or after the command's name."""
+
+import math
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from alir.errors import AlirError
+from alir.project.durations import parse_duration
+
+
+class Seconds(click.ParamType[float]):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(value)) and seconds >= 0:
+                return seconds
+        try:
+            return parse_duration(str(value), "").total_seconds()
+        except ValueError:
+            self.fail(f'"{value}" is not a length of time. Write it like 30, 0.2s, 15m or "2 hours".')
+
+
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value is not None and value is not False:
+        setattr(context.obj, str(option.name), value)
+
+
+def shared_options() -> list[click.Parameter]:
+    def option(*names: str, **settings: Any) -> click.Option:
+        return click.Option(names, expose_value=False, callback=_remember, **settings)
+
+    folder = click.Path(file_okay=False, readable=False, path_type=Path)
+    return [
+        option("-C", "folder", type=folder, metavar="DIR", help="The project.  [default: this folder]"),
+        option("--json", is_flag=True, help="Print one JSON document, also on failure."),
+        option("--wait", type=Seconds(), help="How long to wait for a lock.  [default: 60s]"),
+    ]
+
+
+class Command(click.Command):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params += shared_options()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # What a Python source prints must not land among the results.
+        with redirect_stdout(sys.stderr):
+            return super().invoke(ctx)
+
+
+def complete_names(context: click.Context, _argument: click.Parameter, start: str) -> list[str]:
+    from alir.project.load import load_project
+
+    try:
+        project = load_project(context.obj.folder)
+    except AlirError:
+        return []
+    return [name for name in (*project.sources, *project.models) if name.startswith(start)]
+
+
+def names_argument() -> Callable[[Callable[..., int]], Callable[..., int]]:
+    return click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=complete_names)

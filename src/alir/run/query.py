@@ -1,0 +1,104 @@
+"""`alir query`: one statement that only reads."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+from duckdb.sqltypes import DuckDBPyType
+
+from alir import sql
+from alir.change import Column
+from alir.engines.duckdb.session import Session, translated
+from alir.engines.duckdb.warehouse import open_warehouse
+from alir.errors import EngineError, ProjectError
+from alir.project.load import Project
+
+_WINDOW = re.compile(r"\b(tumble|hop|cumulate|session)\b", re.IGNORECASE)
+# Table functions that write files or change the engine's state from inside a SELECT.
+_ACTING = re.compile(
+    rb'"?((en|dis)able_(logging|profiling)|(force_)?checkpoint|\w+_external_resource(_type)?'
+    rb'|(add|remove)_grammar_extension|json_execute_serialized_sql)"?\s*\(',
+    re.IGNORECASE,
+)
+_ONLY_READS = "A query only reads: give one SELECT (or FROM, VALUES, PIVOT, DESCRIBE, SHOW or SUMMARIZE)."
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    """As the query gives it. Names may repeat."""
+    sql: str
+    type: DuckDBPyType
+
+    @property
+    def column(self) -> Column:
+        return Column(self.name, str(self.type))
+
+
+@dataclass(frozen=True)
+class Query:
+    session: Session
+    relation: str
+    fields: list[Field]
+
+    def select(self, *expressions: str) -> str:
+        return f"SELECT {', '.join(expressions)} FROM {self.relation}"
+
+    def named(self) -> str:
+        return self.select(*(f"{field.sql} AS {sql.name(field.name)}" for field in self.fields))
+
+    def arrow(self) -> Any:
+        with translated():
+            return self.session.connection.sql(self.named()).to_arrow_table()
+
+
+@contextmanager
+def open_query(project: Project, text: str, wait: float) -> Iterator[Query]:
+    if _WINDOW.search(text):
+        from alir.planner.windows.rewrite import expand_windows
+
+        text = expand_windows(text, project.timezone)
+    with open_warehouse(project, write=False, wait=wait) as warehouse:
+        try:
+            query = _bind(warehouse.session, text)
+        except EngineError as error:
+            unloaded = "does not exist" in str(error) and not warehouse.sources and not warehouse.models
+            hint = "\n  Nothing has been loaded yet. Run `alir run` first." if unloaded else ""
+            raise ProjectError(f"{error}{hint}") from None
+        yield query
+
+
+def _bind(session: Session, text: str) -> Query:
+    with translated():
+        statements = session.connection.extract_statements(text)
+        if len(statements) != 1:
+            raise ProjectError(f"the query has {len(statements)} statements. {_ONLY_READS}")
+        if statements[0].type.name not in ("SELECT", "MULTI"):
+            raise ProjectError(f"this is a statement of the kind {statements[0].type.name}. {_ONLY_READS}")
+        text = _bare(text)
+        # The parentheses are the guard: `WITH x AS (COPY ...) SELECT` is a SELECT, but not as a subquery.
+        try:
+            bound = session.connection.sql(f"FROM ({text}\n)")
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.ParserException) or "must be at the top level" in str(error):
+                raise ProjectError(f"this statement would write. {_ONLY_READS}") from None
+            raise
+        names = bound.columns
+        if any(re.search(r"_\d+$", name) for name in names):  # A subquery numbers repeated names.
+            names = session.connection.sql(text).columns
+    fields = [Field(name, f"_alir_c{i}", bound.types[i]) for i, name in enumerate(names)]
+    return Query(session, f"({text}\n) AS _alir_query({', '.join(field.sql for field in fields)})", fields)
+
+
+def _bare(text: str) -> str:
+    """The statement without its semicolons."""
+    data = bytearray(text.encode())
+    for start, kind in duckdb.tokenize(text):
+        if kind == duckdb.token_type.operator and data[start : start + 1] == b";":
+            data[start] = ord(" ")
+        elif acting := _ACTING.match(data, start):
+            raise ProjectError(f"{acting[1].decode()}() does more than read. {_ONLY_READS}")
+    return data.decode()
