@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from alir.results import ExplainResult, RunResult, VerifyResult
+from alir.results import ExplainResult, RunResult, StatusResult, VerifyResult
 from alir.run.options import RunOptions
 
 if TYPE_CHECKING:
@@ -58,6 +59,13 @@ class Pipeline:
         with self._sources() as sources:
             return explain(sources, names, self._wait, sql)
 
+    def status(self, *names: str, max_lag: str | float | timedelta | None = None, runs: int = 10) -> StatusResult:
+        """Watermarks, lag, row counts and recent runs. With `max_lag`, `ok` is false if a source is further behind."""
+        from alir.run.status import status
+
+        with self._sources() as sources:
+            return status(sources, names, self._wait, max_lag, runs)
+
     def query(self, sql: str) -> "pyarrow.Table":
         """The rows of one read-only statement."""
         from alir.project.load import load_project
@@ -65,6 +73,15 @@ class Pipeline:
 
         with open_query(load_project(self._folder), sql, self._wait) as query:
             return query.arrow()
+
+    def drop_slot(self, source: str) -> str:
+        """Drop the replication slot and publication of a `cdc` source. Returns what was dropped."""
+        from alir.run.status import check_names
+        from alir.sources.database import drop_slot
+
+        with self._sources() as sources:
+            check_names([source], sources.project.sources)
+            return drop_slot(source, sources.project)
 
     @contextmanager
     def _sources(self) -> Iterator["Sources"]:

@@ -1,5 +1,6 @@
 """What the commands return. `to_dict()` gives the document that `--json` prints."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -14,12 +15,52 @@ class Result:
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def keys(self) -> list[str]:
+        return list(vars(self))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.to_dict().get(key, default)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the plain fields in a line, then a table for each group."""
+        document = self.to_dict()
+        facts = [f"{key}: {_cell(value)}" for key, value in document.items() if isinstance(value, int | float | str)]
+        groups = [_table(key, value) for key, value in document.items() if value and isinstance(value, dict | list)]
+        return f"<div><p><b>{type(self).__name__}</b> {', '.join(facts)}</p>{''.join(groups)}</div>"
+
     @property
     def errors(self) -> list[str]:
         """The message of each source, model and target that failed."""
         parts = [part for group in vars(self).values() if isinstance(group, dict) for part in group.values()]
         failed = [part for part in parts if getattr(part, "action", None) != "skipped"]
         return [message for part in failed if (message := getattr(part, "error", None))]
+
+
+def _table(title: str, group: dict[str, Any] | list[Any]) -> str:
+    items = group.items() if isinstance(group, dict) else enumerate(group, 1)
+    rows = {name: row if isinstance(row, dict) else {"": row} for name, row in items}
+    # A column that says nothing in any row is left out.
+    keys = list(dict.fromkeys(key for row in rows.values() for key in row))
+    keys = [key for key in keys if any(row.get(key) or row.get(key) is False for row in rows.values())] or keys[:2]
+    head = "".join(f"<th>{_cell(key)}</th>" for key in (title, *keys))
+    body = "".join(
+        f"<tr><th>{_cell(name)}</th>{''.join(f'<td>{_cell(row.get(key))}</td>' for key in keys)}</tr>"
+        for name, row in rows.items()
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _cell(value: object) -> str:
+    from html import escape
+
+    if isinstance(value, dict):
+        return ", ".join(f"{_cell(key)}: {_cell(item)}" for key, item in value.items() if item not in (None, []))
+    if isinstance(value, list):
+        return ("<br>" if any(isinstance(item, list | dict) for item in value) else ", ").join(map(_cell, value))
+    return "" if value is None else escape(str(value))
 
 
 @dataclass(frozen=True)
@@ -139,3 +180,65 @@ class ExplainResult(Result):
     ok: bool
     sources: dict[str, SourcePlan]
     models: dict[str, ModelPlan]
+
+
+@dataclass(frozen=True)
+class SourceStatus(Result):
+    loaded: bool
+    rows: int = 0
+    watermark: str | int | float | None = None
+    event_watermark: str | None = None
+    lag_seconds: float | None = None
+    """How far the copy is behind the clock: the age of its newest time, or of its last read if that is greater."""
+    stale: bool = False
+    """Further behind than `max_lag`, or never loaded."""
+    late: int = 0
+    rejected: int = 0
+    checked_at: str | None = None
+    changed_at: str | None = None
+    reconciled_at: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """From the last run that tried it."""
+
+
+@dataclass(frozen=True)
+class ModelStatus(Result):
+    built: bool
+    rows: int = 0
+    late: int = 0
+    behind: list[str] = field(default_factory=list)
+    """The inputs that have changed since the model last took them in."""
+    changed_at: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class TargetStatus(Result):
+    target: str
+    current: bool
+    """Whether the model's present rows were delivered. The target itself is not asked."""
+    published_at: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class RunSummary(Result):
+    started_at: str
+    ok: bool
+    seconds: float
+    rows_changed: int
+    """In the sources' copies."""
+    failed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StatusResult(Result):
+    ok: bool
+    """False only if a source is stale."""
+    sources: dict[str, SourceStatus]
+    models: dict[str, ModelStatus]
+    published: dict[str, TargetStatus]
+    runs: list[RunSummary]
+    """Newest first."""
+    now: str

@@ -9,11 +9,13 @@ import click
 from alir._version import __version__
 from alir.cli import text
 from alir.cli.console import Console
-from alir.cli.options import Command, Seconds, names_argument, shared_options
+from alir.cli.options import Command, Seconds, complete_names, names_argument, shared_options
 from alir.results import ExplainResult, RunResult, VerifyResult
+from alir.run.options import RunOptions
 
 R = TypeVar("R", RunResult, VerifyResult, ExplainResult)
 
+COMPLETE = "_ALIR_COMPLETE"
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
@@ -56,6 +58,34 @@ def _show(console: Console, result: R, lines: Callable[[R], list[str]]) -> int:
 
 
 @alir.command()
+@click.argument("directory", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--from", "origin", metavar="URL_OR_PATH", help="Propose sources from this database, folder or file.")
+@click.pass_obj
+def init(console: Console, directory: Path, origin: str | None) -> int:
+    """Start a project in DIR.
+
+    Without --from, it is a small shop with data, which runs at once. No file is ever overwritten.
+
+    \b
+    Examples:
+      alir init demo
+      alir init reports --from postgresql://me@localhost/shop
+      alir init reports --from exports/
+    """
+    from alir.run.starter import start_project
+
+    folder = console.folder / directory.expanduser()
+    draft = start_project(folder, origin)
+    if console.json:
+        console.document(
+            {"ok": True, "folder": str(folder.resolve()), "files": list(draft.files), "notes": draft.notes}
+        )
+    else:
+        console.say(*text.init_lines(folder, list(draft.files), draft.notes))
+    return 0
+
+
+@alir.command()
 @names_argument()
 @click.option("--follow", is_flag=True, help="Keep running until SIGINT or SIGTERM.")
 @click.option("--interval", type=Seconds(), help="Time between cycles of --follow.  [default: 1s]")
@@ -85,7 +115,10 @@ def run(console: Console, names: tuple[str, ...], follow: bool, interval: float 
 
         if flags["dry_run"]:
             raise click.UsageError("--dry-run commits nothing, so it cannot be used with --follow.")
-        return follow_command(console, names, 1.0 if interval is None else interval, flags)
+        options = RunOptions(
+            names, flags["full_refresh"], flags["reconcile"], flags["allow_deletes"], wait=console.wait
+        )
+        return follow_command(console, options, 1.0 if interval is None else interval)
     with progress_display(console) as progress:
         result = console.pipeline.run(*names, progress=progress, **flags)
     return _show(console, result, text.run_lines)
@@ -122,6 +155,31 @@ def explain(console: Console, names: tuple[str, ...], sql: bool) -> int:
     return _show(console, console.pipeline.explain(*names, sql=sql), text.explain_lines)
 
 
+@alir.command()
+@names_argument()
+@click.option("--max-lag", type=Seconds(), help="Exit 1 if a source is further behind the clock than this.")
+@click.option("--runs", type=click.IntRange(0), default=10, show_default=True, help="How many recent runs to list.")
+@click.pass_obj
+def status(console: Console, names: tuple[str, ...], max_lag: float | None, runs: int) -> int:
+    """Show watermarks, lag, row counts and recent runs.
+
+    \b
+    Examples:
+      alir status
+      alir status orders --max-lag "2 hours"
+    """
+    from alir.cli.status import stale_messages, status_lines
+
+    result = console.pipeline.status(*names, max_lag=max_lag, runs=runs)
+    if console.json:
+        console.document(result.to_dict())
+    else:
+        console.say(*status_lines(result))
+    for message in stale_messages(result):
+        console.error(message)
+    return 0 if result.ok else 1
+
+
 @alir.command(context_settings={"ignore_unknown_options": True})  # SQL may start with a `--` comment.
 @click.argument("sql")
 @click.option(
@@ -147,4 +205,66 @@ def query(console: Console, sql: str, format_: str | None, output: Path | None, 
     from alir.cli.query import query_command
 
     query_command(console, sql, format_, output, raw)
+    return 0
+
+
+@alir.command()
+@click.option("-o", "--output", type=_FILE, help="The file to write.  [default: report.html in the project]")
+@click.pass_obj
+def report(console: Console, output: Path | None) -> int:
+    """Write one HTML page about the project, which works offline.
+
+    \b
+    Examples:
+      alir report
+      alir report --output /var/www/pipeline.html
+    """
+    from alir.cli.report import write_report
+
+    path = write_report(console.folder, output, console.wait)
+    if console.json:
+        console.document({"ok": True, "output": str(path)})
+    else:
+        console.say(f"Wrote {path}")
+    return 0
+
+
+@alir.command("drop-slot")
+@click.argument("source", shell_complete=complete_names)
+@click.pass_obj
+def drop_slot(console: Console, source: str) -> int:
+    """Drop the PostgreSQL replication slot of a cdc source.
+
+    Do this before removing the source, or the server keeps its log for ever.
+
+    \b
+    Example:
+      alir drop-slot orders
+    """
+    message = console.pipeline.drop_slot(source)
+    if console.json:
+        console.document({"ok": True, "message": message})
+    else:
+        console.say(message)
+    return 0
+
+
+@alir.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_obj
+def completion(console: Console, shell: str) -> int:
+    """Print the script that completes commands, flags and names.
+
+    \b
+    Example, in ~/.bashrc:
+      eval "$(alir completion bash)"
+    """
+    from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+    kind = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
+    script = kind(alir, {}, "alir", COMPLETE).source()
+    if console.json:
+        console.document({"ok": True, "script": script})
+    else:
+        console.say(script)
     return 0

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,9 @@ class Console:
         self.wait = 60.0
         self.out = sys.stdout
         self.reader_left = False
+        self.repeat_after = 0.0
+        """Seconds before the same warning or error is worth saying again."""
+        self._noted: dict[str, float] = {}
 
     @property
     def pipeline(self) -> Pipeline:
@@ -63,6 +67,11 @@ class Console:
             self.out.write(json.dumps(document, default=str) + "\n")
 
     def note(self, label: str, message: str, colour: str) -> None:
+        now = time.monotonic()
+        self._noted = {noted: until for noted, until in self._noted.items() if until > now}
+        if message in self._noted:
+            return
+        self._noted[message] = now + self.repeat_after
         prefix = click.style(f"{label}:", fg=colour, bold=True) if is_fancy(sys.stderr) else f"{label}:"
         try:
             sys.stderr.write(f"{prefix} {printable(message)}\n")

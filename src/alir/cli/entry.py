@@ -10,20 +10,18 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import click
 
-from alir.cli.commands import alir
+from alir.cli.commands import COMPLETE, alir
 from alir.cli.console import Console, LogHandler
 from alir.errors import AlirError, ProjectError
 
 log = logging.getLogger("alir")
 
-_COMPLETE = "_ALIR_COMPLETE"
-
 
 def execute(arguments: Sequence[str]) -> int:
-    if instruction := os.environ.get(_COMPLETE):
+    if instruction := os.environ.get(COMPLETE):
         from click.shell_completion import shell_complete
 
-        return shell_complete(alir, {"obj": Console()}, "alir", _COMPLETE, instruction)
+        return shell_complete(alir, {"obj": Console()}, "alir", COMPLETE, instruction)
     console = Console()
     # Known before parsing, so that wrong usage is answered in JSON too.
     console.json = "--json" in arguments[: arguments.index("--") if "--" in arguments else None]

@@ -1,6 +1,8 @@
 """The results of `run`, `verify` and `explain` as lines of text."""
 
+import shlex
 import textwrap
+from pathlib import Path
 
 from click import style
 
@@ -13,6 +15,12 @@ _FAILED = style("failed", fg="red", bold=True)
 
 def label(kind: str, name: str) -> list[str]:
     return [style(kind, dim=True), style(one_line(name), bold=True)]
+
+
+def init_lines(folder: Path, files: list[str], notes: list[str]) -> list[str]:
+    where = "" if folder == Path() else f" -C {shlex.quote(str(folder))}"
+    written = [f"  {one_line(name)}" for name in files]
+    return [f"Wrote a project in {folder}:", *written, *map(printable, notes), f"Next: alir run{where}"]
 
 
 def run_lines(result: RunResult) -> list[str]:

@@ -1,20 +1,36 @@
 """Publishing models to other databases and to files."""
 
+import logging
+import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import msgspec
 
 from alir.change import Change
 from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord
+from alir.errors import AlirError, ProjectError
 from alir.project.load import Model, Project
+from alir.publish import outbox
+from alir.publish.targets import Target, find_targets
 from alir.results import Publication
+
+log = logging.getLogger("alir")
 
 
 def record(warehouse: Warehouse, model: Model, new: ModelRecord, change: Change | None) -> None:
     """Called inside the commit whenever a model's version rises. `change` is None if it was rebuilt."""
+    if target := model.settings.target:
+        outbox.add(warehouse, model.name, new, None if target.kind == "parquet" else change)
+    else:
+        forget(warehouse, model.name)
 
 
 def forget(warehouse: Warehouse, name: str) -> None:
-    """Called inside the commit when a model is removed."""
+    """Called inside the commit when a model is removed. What was published stays where it is."""
+    if name in warehouse.records(outbox.KIND, outbox.PublishRecord):
+        outbox.empty(warehouse, name, None)
 
 
 def deliver(
@@ -26,4 +42,45 @@ def deliver(
     warn: Callable[[str], None],
 ) -> dict[str, Publication]:
     """Called after every commit, with the committed records. Catches up the targets of the models `names`."""
-    return {}
+    targets = find_targets(project)
+    wanted = [name for name in targets if name in names and name in models]
+    records = outbox.committed(warehouse.session) if wanted else {}
+    results = {}
+    for name in wanted:
+        target, started = targets[name], time.perf_counter()
+        try:
+            for other in targets:
+                if other != name and targets[other].place == target.place:
+                    raise ProjectError(f'the model "{other}" is published there too. Give each a place of its own.')
+            result = _catch_up(warehouse, target, models[name], records.get(name), wait, warn)
+        except Exception as error:
+            log.debug("publishing %s failed", name, exc_info=error)
+            problem = str(error) if isinstance(error, AlirError | OSError) else f"{type(error).__name__}: {error}"
+            message = (
+                f'publishing "{name}" to {target.shown}: {problem}\n'
+                "  The warehouse has its commit, and the next run catches the target up."
+            )
+            result = Publication(project.redact(message), action="failed")
+        results[name] = replace(result, target=target.shown, seconds=round(time.perf_counter() - started, 4))
+    return results
+
+
+def _catch_up(
+    warehouse: Warehouse,
+    target: Target,
+    model: ModelRecord,
+    record: outbox.PublishRecord | None,
+    wait: float,
+    warn: Callable[[str], None],
+) -> Publication:
+    name, session = target.model, warehouse.session
+    if record is None or record.version != model.version:  # `publish` was added to a model already built.
+        with session.transaction():
+            record = outbox.add(warehouse, name, model, None)
+    delivery = outbox.Delivery(session, name, model, record)
+    result = target.send(delivery, wait, lambda message: warn(f'model "{name}": {message}'))
+    if result.changed or record.delivered != record.token:
+        done = msgspec.structs.replace(record, earlier=(), waiting=0, delivered=record.token, delivered_at=time.time())
+        with session.transaction():
+            outbox.empty(warehouse, name, done)
+    return result

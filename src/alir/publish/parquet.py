@@ -1,13 +1,76 @@
-"""Parquet files."""
+"""Parquet files. The version is in the file's own metadata, so the two change together."""
 
+import glob
+import os
+import re
 from pathlib import Path
 
 from alir import sql
-from alir.change import Columns, column_list
+from alir.change import Column, Columns
 from alir.engines.duckdb.session import Session
+from alir.errors import AlirError, EngineError
+from alir.publish.encoding import Encoding, as_text, choose
+from alir.publish.outbox import Delivery
+from alir.results import Publication
+
+_VERSION = "alir_version"
+_END = r"(?=[,)\[]|$)"
+_HUGE = re.compile(rf"\bU?HUGEINT{_END}")
+_ALTERED = re.compile(rf"\b(INTERVAL|TIME WITH TIME ZONE){_END}|\bUNION\(")
 
 
-def write_parquet(session: Session, relation: str, columns: Columns, path: Path) -> int:
+def write_parquet(session: Session, relation: str, columns: Columns, path: Path, options: str = "") -> int:
+    """Left alone, the engine would write a sum of integers as a float, and cut an interval to milliseconds."""
+    encodings = choose(session, relation, [_encoding(session, column) for column in columns])
+    listed = ", ".join(f"{encoding.value} AS {sql.name(encoding.name)}" for encoding in encodings)
     return session.execute(
-        f"COPY (SELECT {column_list(columns)} FROM {relation}) TO {sql.text(str(path))} (FORMAT parquet)"
+        f"COPY (SELECT {listed} FROM {relation}) TO {sql.text(str(path))} (FORMAT parquet, USE_TMP_FILE false{options})"
     )
+
+
+def _encoding(session: Session, column: Column) -> Encoding:
+    name, value = column.name, sql.name(column.name)
+    text = Encoding(name, "VARCHAR", as_text(session, column))
+    if column.type == "INTERVAL":
+        signs = " AND ".join(f"{part}({value}) >= 0" for part in ("year", "month", "day", "minute", "microsecond"))
+        fits = f"{signs} AND microsecond({value}) % 1000 = 0 AND hour({value}) BETWEEN 0 AND 1000"
+        return Encoding(name, column.type, value, fits, text)
+    if _ALTERED.search(column.type):
+        return text
+    if (decimal := _HUGE.sub("DECIMAL(38,0)", column.type)) != column.type:
+        cast = f"TRY_CAST({value} AS {decimal})"
+        return Encoding(name, decimal, cast, f"CAST({cast} AS {column.type}) IS NOT DISTINCT FROM {value}", text)
+    return Encoding(name, column.type, value)
+
+
+def send_to_file(delivery: Delivery, path: Path) -> Publication:
+    session, token = delivery.session, delivery.record.token
+    if path.exists() and _version(session, path) == token:
+        return Publication(reason="up to date")
+    # The warehouse's lock lets one run write here at a time, so a killed run's draft is simply reused.
+    draft = path.with_name(f".{path.name}.alir-draft")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        metadata = f", KV_METADATA {{{_VERSION}: {sql.text(token)}}}"
+        rows = write_parquet(session, delivery.relation, delivery.model.columns, draft, metadata)
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return Publication(action="full", inserted=rows, reason="the file is written whole")
+
+
+def _version(session: Session, path: Path) -> str:
+    try:
+        found = path.is_file() and session.rows(
+            f"SELECT decode(value) FROM parquet_kv_metadata({sql.text(glob.escape(str(path)))}) "
+            f"WHERE key = {sql.typed(_VERSION, 'BLOB')}"
+        )
+    except EngineError:
+        found = False
+    if not found:
+        raise AlirError("a file is there that alir did not create. Move it away, or publish to another path.")
+    return str(found[0][0])

@@ -69,8 +69,8 @@ def cells(project: Project, text: str, wait: float, limit: int | None) -> Cells:
 def _write(query: Query, body: Path, format_: Format, raw: bool) -> Export:
     names = [field.name for field in query.fields]
     if format_ == "parquet":
-        columns = query.session.columns(f"FROM ({query.named()})")
-        return Export(write_parquet(query.session, f"({query.named()})", columns, body), names, b"", body)
+        kept = query.session.scratch(f"FROM ({query.named()})").sql  # The writer reads the rows twice.
+        return Export(write_parquet(query.session, kept, query.session.columns(f"FROM {kept}"), body), names, b"", body)
     if format_ == "csv":
         header = io.StringIO()
         titles = ["'" + name if not raw and re.match(_FORMULA, name) else name for name in names]

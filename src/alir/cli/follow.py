@@ -1,0 +1,74 @@
+"""What `alir run --follow` prints, and how it stops."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+import click
+
+from alir.cli.console import Console
+from alir.cli.text import node_lines
+from alir.errors import AlirError
+from alir.results import RunResult
+from alir.run.options import RunOptions
+
+_GRACE = 3
+"""Seconds for the cycle under way to finish. After that it is interrupted, which loses nothing."""
+
+_REPEAT_AFTER = 300.0
+
+
+def follow_command(console: Console, options: RunOptions, interval: float) -> int:
+    console.repeat_after = _REPEAT_AFTER
+    with suppress(KeyboardInterrupt), _stop_signal() as signalled:
+        from alir.run.follow import follow
+
+        cycles = follow(console.folder, options, interval, lambda: signalled() or console.reader_left)
+        with closing(cycles):
+            shown: object = None
+            for number, outcome in enumerate(cycles):
+                if isinstance(outcome, AlirError):
+                    console.fail(str(outcome))
+                    continue
+                if number == 0 or outcome.changed or not outcome.ok:
+                    repeated = not outcome.changed and outcome.errors == shown
+                    _show(console, outcome, first=number == 0, repeated=repeated)
+                    shown = outcome.errors
+                if number == 0 and not console.json:
+                    console.note("following", f"a cycle every {interval:g} s; Ctrl-C stops", "cyan")
+    return 0
+
+
+def _show(console: Console, result: RunResult, *, first: bool, repeated: bool) -> None:
+    if console.json:
+        if result.changed or not result.ok:
+            console.document(result.to_dict())
+    elif not repeated:
+        clock = click.style(time.strftime("%H:%M:%S"), dim=True)
+        console.say(*(f"{clock}  {line}" for line in node_lines(result, idle=first)))
+    for message in result.errors:
+        console.error(message)
+
+
+@contextmanager
+def _stop_signal() -> Iterator[Callable[[], bool]]:
+    """The first signal asks for a stop after this cycle. A second one, or the alarm, interrupts the cycle."""
+    received: list[int] = []
+
+    def handle(number: int, _frame: object) -> None:
+        received.append(number)
+        if len(received) > 1:
+            raise KeyboardInterrupt
+        if hasattr(signal, "alarm"):
+            signal.signal(signal.SIGALRM, handle)
+            signal.alarm(_GRACE)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, handle))
+        try:
+            yield lambda: bool(received)
+        finally:
+            if received and hasattr(signal, "alarm"):
+                signal.alarm(0)

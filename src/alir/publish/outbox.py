@@ -1,0 +1,103 @@
+"""The changes that a model's target has yet to get. They are written in the same commit as the model.
+
+A target's version is a random token and not a count. A warehouse that was deleted, or restored from a backup,
+counts through the same numbers again with other rows; it never draws the same token.
+"""
+
+import os
+from dataclasses import dataclass
+
+import msgspec
+
+from alir import sql
+from alir.change import Change, net, weighted
+from alir.engines.duckdb.session import Session
+from alir.engines.duckdb.warehouse import Warehouse
+from alir.engines.records import ModelRecord
+
+KIND = "publish"
+SMALL = 10_000
+"""An outbox is dropped once it has more rows than its model and than this: sending the model is cheaper."""
+
+_STEP = "_alir_step"
+_RECENT = 16
+
+
+class PublishRecord(msgspec.Struct, kw_only=True, frozen=True):
+    token: str
+    """Stands for the model's rows at `version`."""
+    version: int
+    earlier: tuple[tuple[str, int], ...] = ()
+    """Tokens from which the outbox leads here, each with its version."""
+    waiting: int = 0
+    """Rows in the outbox."""
+    delivered: str | None = None
+    """The last token that the target is known to have taken."""
+    delivered_at: float | None = None
+
+
+def _table(name: str) -> str:
+    return sql.private(f"outbox:{name}")
+
+
+def add(warehouse: Warehouse, name: str, new: ModelRecord, change: Change | None) -> PublishRecord:
+    """Give the model's new version a token. Without a change, its target will get all rows."""
+    old, before = warehouse.records(KIND, PublishRecord).get(name), warehouse.models.get(name)
+    record = PublishRecord(
+        token=os.urandom(16).hex(),
+        version=new.version,
+        delivered=old.delivered if old else None,
+        delivered_at=old.delivered_at if old else None,
+    )
+    if (
+        change
+        and old
+        and before
+        and (old.version, before.columns) == (before.version, new.columns)
+        and old.waiting + change.rows <= max(new.rows, SMALL)
+    ):
+        rows = f"SELECT *, CAST({new.version} AS BIGINT) AS {_STEP} FROM ({weighted(new.columns, change.sql)})"
+        if not old.earlier:
+            warehouse.session.create(_table(name), rows)
+        else:
+            warehouse.session.execute(f"INSERT INTO {_table(name)} {rows}")
+        # A target holds the first of these after an outage, and a recent one after a kill.
+        earlier = (*old.earlier[:1], *old.earlier[1:][-_RECENT:], (old.token, old.version))
+        record = msgspec.structs.replace(record, earlier=earlier, waiting=old.waiting + change.rows)
+        warehouse.save(KIND, {name: record})
+    else:
+        empty(warehouse, name, record)
+    return record
+
+
+def empty(warehouse: Warehouse, name: str, record: PublishRecord | None) -> None:
+    warehouse.session.execute(f"DROP TABLE IF EXISTS {_table(name)}")
+    warehouse.save(KIND, {name: record})
+
+
+def committed(session: Session) -> dict[str, PublishRecord]:
+    """The records as they are now, where `Warehouse.records` has them as they were before the run."""
+    found = session.rows(f"SELECT name, record FROM _alir.records WHERE kind = {sql.text(KIND)}")
+    return {name: msgspec.json.decode(record, type=PublishRecord) for name, record in found}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One model, as its target should hold it."""
+
+    session: Session
+    name: str
+    model: ModelRecord
+    record: PublishRecord
+
+    @property
+    def relation(self) -> str:
+        return sql.public(self.name)
+
+    def since(self, token: str) -> Change | None:
+        """What a target that holds `token` lacks, if the outbox knows."""
+        version = dict(self.record.earlier).get(token)
+        if version is None:
+            return None
+        rows = f"SELECT * EXCLUDE ({_STEP}) FROM {_table(self.name)} WHERE {_STEP} > {version}"
+        return self.session.change(net(self.model.columns, rows))

@@ -1,0 +1,198 @@
+"""A table in PostgreSQL. Rows travel as CSV, from the engine's COPY to the server's."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from alir import sql
+from alir.change import ZONED, Column
+from alir.drivers.urls import libpq_url, need
+from alir.engines.duckdb.session import Session
+from alir.errors import AlirError
+from alir.publish.encoding import Encoding, as_text, is_nested
+from alir.publish.tables import COPIES, MARK, VERSIONS, Held, definitions
+
+_LONGEST_NAME = 63
+_TIMESTAMP = "timestamp without time zone"
+# Spelled as the server's format_type() does, so that equal types are equal text.
+_TYPES = {
+    **dict.fromkeys(("TINYINT", "UTINYINT", "SMALLINT"), "smallint"),
+    **dict.fromkeys(("USMALLINT", "INTEGER"), "integer"),
+    **dict.fromkeys(("UINTEGER", "BIGINT"), "bigint"),
+    **dict.fromkeys(("UBIGINT", "HUGEINT", "UHUGEINT", "BIGNUM"), "numeric"),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), _TIMESTAMP),
+    **{name: name.lower() for name in ("BOOLEAN", "DATE", "INTERVAL", "UUID", "JSON", "TIME WITH TIME ZONE", ZONED)},
+    "FLOAT": "real",
+    "DOUBLE": "double precision",
+    "TIME": "time without time zone",
+    "BLOB": "bytea",
+    "VARCHAR": "text",
+}
+_IN_ARRAYS = ("smallint", "integer", "bigint", "numeric", "real", "double", "boolean", "uuid", "text")
+
+
+@contextmanager
+def open_postgres(session: Session, url: str, table: str, wait: float) -> Iterator["PostgresTable"]:
+    psycopg = need("psycopg", "postgres")
+    try:
+        with closing(psycopg.connect(libpq_url(url), autocommit=True, client_encoding="UTF8")) as connection:
+            connection.execute(
+                f"SET lock_timeout = {min(max(round(wait * 1000), 1), 2**31 - 1)}; SET DateStyle = 'ISO, YMD'; "
+                "SET IntervalStyle = postgres; SET extra_float_digits = 3"
+            )
+            yield PostgresTable(session, connection, table)
+    except psycopg.errors.LockNotAvailable as error:
+        raise AlirError(
+            f"the table is locked, and still was after {wait:g} s. "
+            "End the transaction that holds it, or wait longer with --wait."
+        ) from error
+    except psycopg.errors.DependentObjectsStillExist as error:
+        raise AlirError(
+            f"the model's columns changed, so its table must be made anew, but {error.diag.message_detail}. "
+            "Drop that, run again and recreate it."
+        ) from error
+    except psycopg.Error as error:
+        raise AlirError(" ".join(str(error).split()).rstrip(".") + ".") from error
+
+
+def _scalar_type(type_: str) -> str | None:
+    decimal = type_.startswith("DECIMAL(") and type_.endswith(")")
+    return type_.replace("DECIMAL", "numeric") if decimal else _TYPES.get(type_)
+
+
+class PostgresTable:
+    """Implements `TableTarget`."""
+
+    def __init__(self, session: Session, connection: Any, table: str) -> None:
+        self._session, self._connection = session, connection
+        schema, _, self.table = table.rpartition(".")
+        self._schema = schema or self._rows("SELECT current_schema()")[0][0] or "public"
+        self.quoted, self._versions = self._in_schema(self.table), self._in_schema(VERSIONS)
+
+    def encoding(self, column: Column) -> Encoding:
+        name, value, text = _whole(column.name), sql.name(column.name), as_text(self._session, column)
+        if is_nested(self._session, column):
+            item = _scalar_type(column.type.removesuffix("[]"))
+            if item is None or not item.startswith(_IN_ARRAYS):
+                return Encoding(name, "jsonb", text)
+            quoted = """'"' || replace(replace(CAST(_alir_item AS VARCHAR), '\\', '\\\\'), '"', '\\"') || '"'"""
+            items = f"list_transform({value}, lambda _alir_item: coalesce({quoted}, 'NULL'))"
+            return Encoding(name, f"{item}[]", f"'{{' || array_to_string({items}, ',') || '}}'")
+        type_ = _scalar_type(column.type) or "text"
+        if column.type == "TIMESTAMP_NS":
+            return Encoding(
+                name, type_, text, f"NOT regexp_matches({text}, '\\.\\d{{7}}')", Encoding(name, "text", text)
+            )
+        if column.is_time:
+            return Encoding(name, type_, rf"regexp_replace({text}, ' \(BC\)(.*)', '\1 BC')")
+        return Encoding(name, type_, rf"'\x' || hex({value})" if type_ == "bytea" else text)
+
+    def look(self) -> Held | None:
+        found = self._rows(
+            "SELECT to_regclass(%(t)s), to_regclass(%(v)s) IS NOT NULL AND EXISTS "
+            "(SELECT FROM pg_constraint WHERE conrelid = to_regclass(%(t)s) AND conname = %(mark)s)",
+            {"t": self.quoted, "v": self._versions, "mark": MARK},
+        )
+        exists, marked = found[0]
+        if not exists:
+            return None
+        token = marked and self._rows(f"SELECT version FROM {self._versions} WHERE name = {self._text(self.table)}")
+        if not token:
+            return Held(ours=False)
+        columns = self._rows(
+            "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute "
+            "WHERE attrelid = to_regclass(%(t)s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+            {"t": self.quoted},
+        )
+        has_rows = bool(self._rows(f"SELECT 1 FROM {self.quoted} LIMIT 1"))
+        return Held(True, token[0][0], tuple(Column(*column) for column in columns), has_rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._connection.transaction():
+            # The server may still be committing for a run that was killed.
+            self.execute(f"SELECT pg_advisory_xact_lock(hashtextextended({self._text(self.quoted)}, 0))")
+            if not self._rows(f"SELECT 1 FROM pg_namespace WHERE nspname = {self._text(self._schema)}"):
+                self.execute(f"CREATE SCHEMA {sql.name(self._schema)}")
+            yield
+
+    def execute(self, statement: str) -> int:
+        return int(self._connection.execute(statement).rowcount)
+
+    def index(self, encodings: Sequence[Encoding]) -> None:
+        index = f"_alir_rows_{hashlib.sha256(self.table.encode()).hexdigest()[:16]}"
+        self.execute(f"DROP INDEX IF EXISTS {self._in_schema(index)}")
+        self.execute(f"CREATE INDEX {index} ON {self.quoted} ({_hash(encodings, '')})")
+        # Without this, a database that replicates all its tables refuses deletes from one that has no key.
+        self.execute(f"ALTER TABLE {self.quoted} REPLICA IDENTITY FULL")
+        self.execute(f"ANALYZE {self.quoted}")
+
+    def insert(self, relation: str, encodings: Sequence[Encoding]) -> None:
+        self._copy(self.quoted, relation, [encoding.value for encoding in encodings])
+
+    def delete(self, relation: str, encodings: Sequence[Encoding]) -> int:
+        listed = ", ".join(definitions(encodings))
+        self.execute(f"CREATE TEMP TABLE _alir_gone ({listed}, {COPIES} bigint) ON COMMIT DROP")
+        self._copy("_alir_gone", relation, [*(encoding.value for encoding in encodings), COPIES])
+        # As text, NULL equals NULL and '1 month' differs from '30 days'.
+        same = f"{_hash(encodings, 't')} = {_hash(encodings, 'g')}"
+        same += f" AND {_row(encodings, 't')}::text = {_row(encodings, 'g')}::text"
+        self.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+        return self.execute(
+            f"DELETE FROM {self.quoted} WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM _alir_gone g, "
+            f"LATERAL (SELECT t.ctid FROM {self.quoted} t WHERE {same} LIMIT g.{COPIES}) found))"
+        )
+
+    def stamp(self, token: str) -> None:
+        if not self._rows(f"SELECT to_regclass({self._text(self._versions)})")[0][0]:
+            self.execute(
+                f"CREATE TABLE {self._versions} "
+                "(name text PRIMARY KEY, version text NOT NULL, published_at timestamptz NOT NULL)"
+            )
+        self.execute(
+            f"INSERT INTO {self._versions} VALUES ({self._text(self.table)}, {self._text(token)}, now()) "
+            "ON CONFLICT (name) DO UPDATE SET version = excluded.version, published_at = excluded.published_at"
+        )
+
+    def _copy(self, table: str, relation: str, values: Sequence[str]) -> None:
+        with tempfile.TemporaryDirectory(prefix="alir-") as folder:
+            path = Path(folder) / "rows.csv"
+            self._session.execute(
+                f"COPY (SELECT {', '.join(values)} FROM {relation}) TO {sql.text(str(path))} "
+                "(FORMAT csv, HEADER false, FORCE_QUOTE *)"
+            )
+            with (
+                path.open("rb") as file,
+                self._connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv)") as copy,
+            ):
+                while block := file.read(1 << 20):
+                    copy.write(block)
+
+    def _rows(self, query: str, parameters: dict[str, str] | None = None) -> list[tuple[Any, ...]]:
+        return list(self._connection.execute(query, parameters).fetchall())
+
+    def _text(self, value: str) -> str:
+        from psycopg.sql import quote
+
+        return quote(value, self._connection)
+
+    def _in_schema(self, name: str) -> str:
+        return f"{sql.name(_whole(self._schema))}.{sql.name(_whole(name))}"
+
+
+def _whole(name: str) -> str:
+    if len(name.encode()) > _LONGEST_NAME:
+        raise AlirError(f'PostgreSQL would cut the name "{name}" to {_LONGEST_NAME} bytes. Choose a shorter one.')
+    return name
+
+
+def _row(encodings: Sequence[Encoding], alias: str) -> str:
+    """The type json has no equality, and so no hash."""
+    return f"ROW({', '.join(sql.names([e.name], alias) + ('::text' if e.type == 'json' else '') for e in encodings)})"
+
+
+def _hash(encodings: Sequence[Encoding], alias: str) -> str:
+    return f"hash_record_extended({_row(encodings, alias)}, 0)"

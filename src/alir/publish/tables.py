@@ -1,0 +1,135 @@
+"""Catching up a table in another database: its rows and its version change in one transaction."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from alir import sql
+from alir.change import WEIGHT, Column, Columns, column_list, grouping
+from alir.errors import AlirError
+from alir.publish.encoding import Encoding, choose
+from alir.publish.outbox import Delivery
+from alir.results import Publication
+
+VERSIONS = "_alir_published"
+"""In the target, beside the published tables: the version that each holds."""
+
+MARK = "made_by_alir"
+"""A constraint that is always true. It goes when the table goes, so a later table of that name is not ours."""
+
+COPIES = "_alir_copies"
+
+
+@dataclass(frozen=True)
+class Held:
+    """What has the table's name in the target."""
+
+    ours: bool
+    token: str | None = None
+    columns: Columns = ()
+    has_rows: bool = False
+
+
+class TableTarget(Protocol):
+    table: str
+    quoted: str
+
+    def encoding(self, column: Column) -> Encoding: ...
+
+    def look(self) -> Held | None: ...
+
+    def transaction(self) -> AbstractContextManager[object]: ...
+
+    def execute(self, statement: str) -> int:
+        """Returns how many rows the statement changed."""
+
+    def index(self, encodings: Sequence[Encoding]) -> None:
+        """Let `delete` find a row without reading the table."""
+
+    def insert(self, relation: str, encodings: Sequence[Encoding]) -> None: ...
+
+    def delete(self, relation: str, encodings: Sequence[Encoding]) -> int:
+        """Delete COPIES copies of each row. Returns how many were found."""
+
+    def stamp(self, token: str) -> None: ...
+
+
+def definitions(encodings: Sequence[Encoding]) -> list[str]:
+    return [f"{sql.name(encoding.name)} {encoding.type}" for encoding in encodings]
+
+
+def send_to_table(delivery: Delivery, target: TableTarget, warn: Callable[[str], None]) -> Publication:
+    # Looking first takes no write lock, so a run with nothing to send does not disturb the application.
+    if _is_current(delivery, _look(target)):
+        return Publication(reason="up to date")
+    with target.transaction():
+        held = _look(target)
+        if _is_current(delivery, held):
+            return Publication(reason="up to date")
+        sent = _send_change(delivery, target, held, warn) if held else None
+        sent = sent or _send_all(delivery, target, held)
+        target.stamp(delivery.record.token)
+    return sent
+
+
+def _look(target: TableTarget) -> Held | None:
+    held = target.look()
+    if held and not held.ours:
+        raise AlirError(
+            f'it has a table "{target.table}" that alir did not create, which is left as it is. '
+            'Choose another name, with publish = { url = "...", table = "..." }.'
+        )
+    return held
+
+
+def _is_current(delivery: Delivery, held: Held | None) -> bool:
+    return held is not None and (held.token, held.has_rows) == (delivery.record.token, delivery.model.rows > 0)
+
+
+def _columns(encodings: Sequence[Encoding]) -> Columns:
+    return tuple(Column(encoding.name, encoding.type) for encoding in encodings)
+
+
+def _send_change(
+    delivery: Delivery, target: TableTarget, held: Held, warn: Callable[[str], None]
+) -> Publication | None:
+    """None if the change is not enough to make the table right."""
+    change, columns = delivery.since(held.token or ""), delivery.model.columns
+    if change is None:
+        return None
+    usual = map(target.encoding, columns)
+    in_use = [e.otherwise if e.otherwise and Column(e.name, e.type) not in held.columns else e for e in usual]
+    encodings = choose(delivery.session, change.sql, in_use)
+    if _columns(encodings) != held.columns:
+        return None
+    gone = (
+        f"(SELECT {column_list(columns)}, count(*) AS {COPIES} FROM {change.sql} "
+        f"WHERE {WEIGHT} < 0 GROUP BY {grouping(columns)})"
+    )
+    emptied = not held.has_rows and delivery.model.rows - change.inserts + change.deletes > 0
+    if emptied or (change.deletes and target.delete(gone, encodings) != change.deletes):
+        warn("the published table was edited by something else, so all its rows are written again.")
+        return None
+    if change.inserts:
+        target.insert(f"(SELECT * FROM {change.sql} WHERE {WEIGHT} > 0)", encodings)
+    return Publication(action="incremental", inserted=change.inserts, deleted=change.deletes)
+
+
+def _send_all(delivery: Delivery, target: TableTarget, held: Held | None) -> Publication:
+    encodings = choose(delivery.session, delivery.relation, [target.encoding(c) for c in delivery.model.columns])
+    deleted = target.execute(f"DELETE FROM {target.quoted}") if held else 0
+    # Where it can, the table stays, and with it the views, grants and indexes that users have added.
+    if held and _columns(encodings)[: len(held.columns)] == held.columns:
+        for definition in definitions(encodings[len(held.columns) :]):
+            target.execute(f"ALTER TABLE {target.quoted} ADD COLUMN {definition}")
+    else:
+        if held:
+            target.execute(f"DROP TABLE {target.quoted}")
+        listed = ", ".join(definitions(encodings))
+        target.execute(f"CREATE TABLE {target.quoted} ({listed}, CONSTRAINT {MARK} CHECK (1 = 1))")
+    target.insert(delivery.relation, encodings)
+    if held is None or _columns(encodings) != held.columns:
+        target.index(encodings)
+    reason = "all rows are written again" if held else "the table is new"
+    return Publication(action="full", inserted=delivery.model.rows, deleted=deleted, reason=reason)
