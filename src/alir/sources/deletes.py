@@ -1,11 +1,12 @@
-"""The guard against a source that seems to have lost most of its rows, as after a botched restore."""
+"""Guards against losing rows: most of a table at once, or any that the source cannot give again."""
 
 from collections.abc import Sequence
 
 from alir import sql
-from alir.change import WEIGHT, Change
+from alir.change import WEIGHT, Change, Columns, Table, difference
 from alir.errors import SourceError
 from alir.sources.protocol import Reading
+from alir.sources.schema import fold
 
 _FEW = 1000
 
@@ -29,6 +30,26 @@ def check_change(reading: Reading, change: Change, key: Sequence[str] = ()) -> N
         return
     lost = f"(SELECT 1 FROM {change.sql} GROUP BY {sql.names(key)} HAVING sum({WEIGHT}) < 0)"
     check_deleted(reading, reading.session.count(lost))
+
+
+def check_nothing_lost(reading: Reading, rows: Table, columns: Columns, key: Sequence[str]) -> None:
+    """Refuse to replace the copy with `rows`, which have `columns`, if it holds keys or rows that they lack."""
+    copy = reading.copy
+    if copy is None or reading.allow_deletes:
+        return
+    stored = {fold(column.name) for column in copy.columns}
+    shared = [column for column in columns if fold(column.name) in stored]
+    compared = [column for column in shared if column.name in key] or shared
+    lost = copy.rows
+    if compared:
+        casts = (f"TRY_CAST({sql.name(c.name)} AS {c.type}) AS {sql.name(c.name)}" for c in compared)
+        old = f"(SELECT {', '.join(casts)} FROM {copy.table})"
+        lost = reading.session.count(f"({difference(compared, rows.sql, old)}) WHERE {WEIGHT} < 0")
+    if lost:
+        raise SourceError(
+            f"reloading would drop {lost:,} of the copy's rows, which the source no longer has.\n"
+            "  Nothing was loaded from this source. If they are meant to go, run again with --allow-deletes."
+        )
 
 
 def _too_many(reading: Reading, deleted: int) -> bool:

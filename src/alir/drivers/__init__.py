@@ -1,0 +1,1 @@
+"""What reading a database and publishing to one have in common: URLs and drivers."""

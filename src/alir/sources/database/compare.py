@@ -1,0 +1,52 @@
+"""A copy against its source, for `alir verify`."""
+
+from alir.change import WEIGHT, column_list, grouping
+from alir.errors import SourceError
+from alir.sources.database.checksums import mirror_all
+from alir.sources.database.mirror import retaining
+from alir.sources.database.ranges import cursor_range
+from alir.sources.database.read import Read
+from alir.sources.protocol import Comparison
+from alir.sources.watermark import rank
+
+
+def compare(read: Read) -> Comparison:
+    if read.restart:
+        raise SourceError("its table, query, key or columns changed since the last run. Run `alir run` first.")
+    extract = read.extract
+    change, notes = mirror_all(extract).change, []
+    if read.settings.deletes == "keep":
+        change, kept = retaining(extract, change)
+        notes += [f"{kept:,} kept after the source purged them"] if kept else []
+    if rejected := extract.typist.rejected:
+        notes.append(f"{rejected.rows:,} in quarantine")
+    pending = 0
+    if change.rows and (waits := _waiting(read)):
+        marked = extract.session.scratch(f"SELECT *, coalesce({waits}, false) AS _alir_waits FROM {change.sql} n")
+        counted = grouping(extract.key) if extract.key else "rowid"
+        pending = extract.session.count(f"(SELECT 1 FROM {marked.sql} WHERE _alir_waits GROUP BY {counted})")
+        change = extract.session.change(
+            f"SELECT {column_list(extract.present)}, {WEIGHT} FROM {marked.sql} WHERE NOT _alir_waits"
+        )
+    return Comparison(extract.present, change, pending, f"rows not compared: {', '.join(notes)}" if notes else None)
+
+
+def _waiting(read: Read) -> str | None:
+    """SQL over the rows `n` of the difference that is true for those past the position.
+
+    Those are the rows that the log names, or else new rows of the range and new versions whose cursor has
+    risen. A row that was deleted, or edited in place, is a difference wherever it lies.
+    """
+    extract, cursor, key = read.extract, read.extract.cursor, read.extract.key
+    if read.logged:
+        return read.logged.range and read.logged.range.holds
+    if cursor is None or not read.marks_hold:
+        return None
+    range_ = cursor_range(extract, read.old.floor)
+    arrived = f"{WEIGHT} > 0 AND ({range_.holds})"
+    if not key:
+        return arrived
+    window = f"OVER (PARTITION BY {grouping(key)})"
+    stored = f"max({rank(cursor)}) FILTER ({WEIGHT} < 0) {window}"
+    fetched = f"max({rank(cursor)}) FILTER ({arrived}) {window}"
+    return f"CASE WHEN bool_or({arrived}) {window} THEN coalesce({fetched} > {stored}, true) END"

@@ -1,0 +1,58 @@
+"""One row for each key, from a source that may hold several."""
+
+from alir import sql
+from alir.change import WEIGHT, Table, column_list, grouping, identical
+from alir.engines.duckdb.values import json_rows
+from alir.errors import SourceError
+from alir.sources.database.extract import Extract
+from alir.sources.watermark import rank
+
+
+def one_per_key(extract: Extract, rows: Table) -> str | None:
+    """A query for `rows` without superseded ones, or None if no key repeats.
+
+    The greater cursor wins. In an event log the lesser does, as the event that came first.
+    """
+    session, key, cursor = extract.session, extract.key, extract.cursor
+    if not key or rows.rows < 2 or extract.key_is_unique:
+        return None
+    by_key, listed = grouping(key), column_list(extract.present)
+    repeated = session.scratch(f"SELECT {column_list(key)} FROM {rows.sql} GROUP BY {by_key} HAVING count(*) > 1")
+    if not repeated.rows:
+        return None
+    numbered = f"(SELECT *, row_number() OVER () AS {WEIGHT} FROM {rows.sql})"
+    rivals = f"{numbered} t SEMI JOIN {repeated.sql} k ON {identical(key, 't', 'k')}"
+    if extract.settings.event_time:
+        order = f"{rank(cursor)}, {WEIGHT}" if cursor else WEIGHT
+        chosen = session.scratch(
+            f"SELECT {listed} FROM {rivals} QUALIFY row_number() OVER (PARTITION BY {by_key} ORDER BY {order}) = 1"
+        )
+    else:
+        best = f"QUALIFY rank() OVER (PARTITION BY {by_key} ORDER BY {rank(cursor)} DESC) = 1" if cursor else ""
+        chosen = session.scratch(
+            f"SELECT {listed} FROM (SELECT * FROM {rivals} {best}) GROUP BY {grouping(extract.present)}"
+        )
+        if chosen.rows > repeated.rows:
+            raise _no_winner(extract, chosen)
+    single = f"SELECT {listed} FROM {rows.sql} t ANTI JOIN {repeated.sql} k ON {identical(key, 't', 'k')}"
+    return f"SELECT * FROM ({single} UNION ALL SELECT * FROM {chosen.sql}) ORDER BY {arrival_order(extract)}"
+
+
+def arrival_order(extract: Extract) -> str:
+    """Stored in this order, the rows of a later range lie together."""
+    return column_list([*filter(None, [extract.cursor]), *extract.key] or extract.present[:1])
+
+
+def _no_winner(extract: Extract, chosen: Table) -> SourceError:
+    key, columns = column_list(extract.key), extract.present
+    tied = f"(SELECT * FROM {chosen.sql} QUALIFY count(*) OVER (PARTITION BY {key}) > 1 ORDER BY {key})"
+    shown = "".join(
+        "\n    "
+        + ", ".join(f"{c.name} = {'NULL' if v is None else str(v)[:60]}" for c, v in zip(columns, row, strict=True))
+        for row in json_rows(extract.session, tied, columns, 2)
+    )
+    why = f"the same {sql.name(extract.cursor.name)}" if extract.cursor else "no cursor to choose between them"
+    return SourceError(
+        f"different rows have the same key ({key}) and {why}:{shown}\n  Nothing was loaded from this source. "
+        "Remove the duplicate, add columns to key, or name a cursor that tells the versions apart."
+    )

@@ -1,0 +1,247 @@
+"""What differs between databases: the catalog, how values travel, and how conditions are written."""
+
+import itertools
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from alir import sql
+from alir.change import ZONED, Column
+from alir.engines.duckdb.session import Session
+from alir.errors import SourceError
+from alir.project.database_settings import DatabaseSettings
+from alir.project.validation import nearest
+from alir.sources.coercion.casts import Raw
+from alir.sources.schema import fold
+from alir.sources.watermark import DATED
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the source."""
+
+    name: str
+    sql: str
+    native: str
+    """Its type in the database's own words."""
+    type: str | None
+    """The engine's type for it, if the catalog suggests one."""
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A table, view or query of the source."""
+
+    sql: str
+    """What follows FROM."""
+    fields: tuple[Field, ...]
+    key: tuple[str, ...] = ()
+    indexed: tuple[str, ...] | None = None
+    """The first column of each index. None for a view or a query."""
+    key_is_unique: bool = True
+
+    def field(self, name: str) -> Field:
+        return next(field for field in self.fields if fold(field.name) == fold(name))
+
+    def has_index(self, name: str) -> bool:
+        return fold(name) in map(fold, self.indexed or ())
+
+
+@dataclass(frozen=True)
+class TableName:
+    schema: str
+    name: str
+    at_hand: bool
+    """It is found without its schema."""
+
+    def __str__(self) -> str:
+        return self.name if self.at_hand else f"{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True)
+class Wire:
+    """How one column travels: expressions for the database, and a `Raw` over them as {0}, {1} and so on."""
+
+    slots: tuple[str, ...]
+    raw: Raw
+    types: tuple[str, ...] = ()
+    """The slots' types, for a driver that must be told them."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The lower end of a range of the cursor. A time is given both in the project's zone and in UTC."""
+
+    column: Column
+    text: str
+    local: str | None = None
+    utc: str | None = None
+    day_before: str | None = None
+    """For times held as text: a date that sorts before every spelling of a later instant."""
+
+
+class Link(ABC):
+    """A connection that sees one snapshot of a database, and only reads.
+
+    A condition may select more rows than were asked for, but never fewer: the engine filters them again.
+    """
+
+    has_checksums = False
+    lists_other_schemas = True
+    """Whether a survey goes beyond the tables that are found without a schema."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def tables(self) -> list[TableName]: ...
+
+    @abstractmethod
+    def describe_table(self, table: TableName) -> Origin: ...
+
+    @abstractmethod
+    def describe_query(self, relation: str) -> Origin: ...
+
+    @abstractmethod
+    def estimate(self, table: TableName, origin: Origin) -> int | None:
+        """Roughly how many rows a table has, without reading it."""
+
+    @abstractmethod
+    def wire(self, field: Field, origin: Origin, expected: str | None) -> Wire:
+        """With no `expected` type the wire carries any value. Otherwise it may fail, and `is_misfit` says so."""
+
+    @abstractmethod
+    def stream(self, wires: Sequence[Wire], sources: Sequence[str]) -> AbstractContextManager[str]:
+        """An engine relation, to be read once, of the slots as s0, s1... Each of `sources` follows a FROM."""
+
+    @abstractmethod
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        """For a handful of plain values."""
+
+    @abstractmethod
+    def explain_failure(self, message: str) -> SourceError: ...
+
+    @abstractmethod
+    def as_bytes(self, field: Field) -> str | None:
+        """The field as text that compares by its UTF-8 bytes, if the database can do that."""
+
+    def name(self, identifier: str) -> str:
+        return sql.name(identifier)
+
+    def text(self, value: str) -> str:
+        return sql.text(value)
+
+    def is_misfit(self, message: str) -> bool:
+        """Whether a stream failed only because a value was not of the expected type."""
+        return False
+
+    @contextmanager
+    def turn(self, settings: DatabaseSettings | None) -> Iterator[None]:
+        """One source's use of the link. If it fails, the others still have the snapshot."""
+        yield
+
+    def unfinished(self, earlier: set[str]) -> tuple[set[str], set[str]]:
+        """Of the transactions open at this snapshot: those among `earlier`, and those first seen now."""
+        return set(), set()
+
+    def describe(self, table: str, query: str | None) -> Origin:
+        if query is not None:
+            bare = re.sub(r"(;\s*(--[^\n']*\s*)*)+\Z", "", query)
+            return self.describe_query(f"(\n{bare}\n) AS alir_query")
+        return self.describe_table(self.find(table))
+
+    def find(self, written: str) -> TableName:
+        """The table that `name` or `schema.name` means. Either part may be quoted, and the exact case wins."""
+        tables = self.tables()
+        unquoted = re.sub(r'(["`])((?:(?!\1).|\1\1)*)\1', lambda m: m[2].replace(m[1] * 2, m[1]), written)
+        for spell in (str, str.lower):
+            for wanted in map(spell, (written, unquoted)):
+                found = [t for t in tables if wanted in (spell(str(t)), spell(f"{t.schema}.{t.name}"))]
+                if len(found) == 1:
+                    return found[0]
+        known = [str(table) for table in tables]
+        raise SourceError(f'the database has no table or view "{written}". {nearest(written, known[:200])}')
+
+    def at_least(self, field: Field, bound: Bound) -> list[str]:
+        """Conditions, each of which can use an index, that together select the rows from `bound` on."""
+        column, held = bound.column, Column(field.name, field.type or "")
+        if column.type == "VARCHAR":
+            text = self.as_bytes(field) if held.type == "VARCHAR" else None
+            if text and bound.day_before:
+                return [f"{text} >= {self.text(bound.day_before)} OR {text} NOT LIKE {DATED}"]
+            return [f"{text} >= {self.text(bound.text)}" if text else "1 = 1"]
+        if column.is_time and held.type == "VARCHAR" and bound.day_before and (text := self.as_bytes(field)):
+            return [f"{text} >= {self.text(bound.day_before)} OR {text} NOT LIKE {DATED}"]
+        if column.is_time and held.is_time and bound.local and bound.utc:
+            return [f"{field.sql} >= {self.utc(bound.utc) if held.type == ZONED else self.text(bound.local)}"]
+        if _is_number(column) and _is_number(held):
+            return [f"{field.sql} >= {just_below(column, bound.text)}"]
+        return ["1 = 1"]
+
+    def utc(self, time: str) -> str:
+        return self.text(time)
+
+    def literals(self, field: Field, column: Column, values: Sequence[str]) -> list[str] | None:
+        """Values of `column`, given as the engine's text, for `field IN (...)`. None if that could miss a row."""
+        held = Column(field.name, field.type or "")
+        if column.is_exact_number and held.is_exact_number:
+            return list(values)
+        if column.type == held.type and column.type in ("VARCHAR", "UUID"):
+            return [self.text(value) for value in values]
+        if column.type == held.type and column.type in ("DATE", "TIMESTAMP"):
+            return None if any("BC" in value for value in values) else [self.text(value) for value in values]
+        return None
+
+    def create_index(self, origin: Origin, column: str) -> str:
+        name = "_".join([*re.findall(r"\w+", origin.sql)[-1:], column])
+        return f"CREATE INDEX {self.name(name)} ON {origin.sql} ({origin.field(column).sql})"
+
+    def keeps_apart(self, field: Field, column: Column) -> bool:
+        """Whether values that the source holds to be different still are as `column`."""
+        return field.type == column.type or column.is_exact_number
+
+    def digest(self, field: Field) -> str:
+        """SQL for the field as the text that `checksums.render` makes of its copy."""
+        raise NotImplementedError
+
+    def hashed(self, parts: Sequence[str], sized: Sequence[bool]) -> str:
+        """SQL for the first 60 bits of the MD5 of `parts`, joined as in `checksums.hashed`."""
+        raise NotImplementedError
+
+    def quotient(self, value: str, divisor: int) -> str:
+        """SQL for integer division, rounding toward zero."""
+        return f"{value} / {divisor}"
+
+
+def _is_number(column: Column) -> bool:
+    return column.is_exact_number or column.is_float
+
+
+def just_below(column: Column, number: str) -> str:
+    """A numeric literal that no database reads as more than `number`, however it rounds."""
+    if column.is_integer:
+        return number
+    value = float(number)
+    return repr(value - abs(value) * (1e-6 if column.type == "FLOAT" else 1e-14))
+
+
+def select(wires: Sequence[Wire]) -> str:
+    slots = (slot for wire in wires for slot in wire.slots)
+    return ", ".join(f"{slot} AS s{index}" for index, slot in enumerate(slots))
+
+
+def arrived(wires: Sequence[Wire]) -> list[Raw]:
+    """The columns of `Link.stream`."""
+    raws, numbers = [], itertools.count()
+    for wire in wires:
+        names = [f"s{next(numbers)}" for _ in wire.slots]
+        parts = {part: getattr(wire.raw, part) for part in ("value", "kind", "blob", "fault")}
+        raws.append(replace(wire.raw, **{part: text and text.format(*names) for part, text in parts.items()}))
+    return raws

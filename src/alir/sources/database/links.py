@@ -1,0 +1,70 @@
+"""Opening links. The sources of one run share one link to each database, and so one snapshot of it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from alir.drivers.adbc import DriverError
+from alir.drivers.urls import address, kind_of, sqlite_path
+from alir.engines.duckdb.session import Session
+from alir.errors import EngineError, SourceError
+from alir.project.database_settings import DatabaseSettings
+from alir.sources.database.link import Link
+from alir.sources.protocol import Reading
+
+_STREAM_FAILED = "reading the stream registered as"
+
+
+def place_of(url: str, root: Path) -> str:
+    """Which database a URL leads to, without the login."""
+    return str(sqlite_path(url, root).resolve()) if kind_of(url) == "sqlite" else str(address(url))
+
+
+def open_link(url: str, root: Path, session: Session, wait: float, reading: Reading | None = None) -> Link:
+    kind = kind_of(url)
+    if kind == "sqlite":
+        from alir.sources.database.sqlite import SqliteLink
+
+        return SqliteLink(session, sqlite_path(url, root), wait)
+    if kind == "postgresql":
+        from alir.sources.database.postgres.link import PostgresLink
+
+        return PostgresLink(session, url, wait, reading)
+    if kind == "mysql":
+        from alir.sources.database.mysql import MysqlLink
+
+        return MysqlLink(session, url, wait)
+    raise SourceError('a database URL starts with sqlite://, postgresql:// or mysql://, as in "sqlite:///shop.db".')
+
+
+@contextmanager
+def shared_link(reading: Reading, settings: DatabaseSettings) -> Iterator[Link]:
+    url, root = settings.url, reading.project.root
+    key = f"database {place_of(url, root)} {address(url).user}"
+    if key not in reading.shared:
+        reading.shared[key] = open_link(url, root, reading.session, reading.wait, reading)
+    link: Link = reading.shared[key]
+    with explained(link), link.turn(settings):
+        yield link
+
+
+@contextmanager
+def lone_session() -> Iterator[Session]:
+    """For work outside a run, which needs an engine only to read streams."""
+    with closing(duckdb.connect()) as connection:
+        yield Session(connection, "UTC")
+
+
+@contextmanager
+def explained(link: Link) -> Iterator[None]:
+    """The database's failures, also those in the middle of a stream, become errors with advice."""
+    try:
+        yield
+    except DriverError as error:
+        raise link.explain_failure(str(error)) from error
+    except EngineError as error:
+        if _STREAM_FAILED not in str(error):
+            raise
+        raise link.explain_failure(str(error).partition(" failed: ")[2]) from error

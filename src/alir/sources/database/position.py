@@ -1,0 +1,55 @@
+"""Where a database source stands. This is stored, so a new field needs a default."""
+
+import hashlib
+
+import msgspec
+
+
+class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How far the copy had come. Without a watermark, the range is the whole table."""
+
+    watermark: str | None = None
+    highest: int | None = None
+    """The highest value of an integer key."""
+
+
+class Hold(msgspec.Struct, frozen=True):
+    """Transactions that were open at a read. Their rows may lie anywhere from the marks before that read."""
+
+    marks: Marks
+    transactions: list[str]
+    since: float
+
+
+class LogPosition(msgspec.Struct, frozen=True):
+    slot: str
+    lsn: int
+    """Every transaction that commits before this is in the copy."""
+    shape: str
+    """A digest of what changes a table, or breaks its log, without writing rows to that log."""
+
+
+class Position(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
+    origin: str = ""
+    """A digest of the table or query, and the key: with another, the copy starts again."""
+    types: str = ""
+    """A digest of the setting `columns`."""
+    ordering: str = ""
+    """A digest of all that the marks depend on: with another, they are found again."""
+    marks: Marks = Marks()
+    holds: list[Hold] = []
+    """Oldest first."""
+    log: LogPosition | None = None
+    untyped: list[str] = []
+    """Columns that have only held NULL, so that their first values may give them any type."""
+    reconciled_at: float = 0.0
+    kept: int = 0
+    """Rows that an automatic reconcile found missing from the source, and left for the user to decide on."""
+
+    @property
+    def floor(self) -> Marks:
+        return self.holds[0].marks if self.holds else self.marks
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]

@@ -1,0 +1,202 @@
+"""One run's read of a database source: which range, and what to commit for it."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from alir.change import Change, Table, column_list
+from alir.project.database_settings import DatabaseSettings
+from alir.sources.coercion.typist import Typist
+from alir.sources.database.checksums import mirror_all
+from alir.sources.database.extract import Extract, key_names
+from alir.sources.database.link import Link
+from alir.sources.database.links import place_of
+from alir.sources.database.log import Logged
+from alir.sources.database.marks import advance, holds_after
+from alir.sources.database.mirror import Mirrored, mirror, retaining
+from alir.sources.database.position import Marks, Position, digest
+from alir.sources.database.ranges import WHOLE, check_lookback, cursor_range
+from alir.sources.database.reload import load_whole
+from alir.sources.deletes import check_change
+from alir.sources.protocol import Load, Reading
+from alir.sources.schema import fold
+from alir.sources.watermark import Watermark
+
+
+class Read:
+    def __init__(self, reading: Reading, settings: DatabaseSettings, link: Link) -> None:
+        self.reading, self.settings, self.link = reading, settings, link
+        origin = link.describe(settings.table or reading.name, settings.query)
+        copy = reading.copy
+        self.old = stored_position(copy.position if copy else {})
+        self.retains = settings.deletes == "keep" or settings.event_time is not None or self.old.kept > 0
+        self.retains |= bool(copy and copy.event_time)
+        self._origin = digest(
+            settings.query and settings.query.split(),
+            origin.sql if not settings.query else "",
+            sorted(map(fold, key_names(settings, origin))),
+        )
+        self._types = digest(sorted((fold(name), type_.upper()) for name, type_ in settings.columns.items()))
+        self.restart = self._why_restart()
+        stored = copy.columns if copy and not self.restart else ()
+        typist = Typist(reading, stored, self.old.untyped if stored else ())
+        self.extract = Extract(reading, settings, link, origin, typist)
+        self.logged: Logged | None = None
+        if settings.cdc:
+            from alir.sources.database.postgres.changes import read_log
+
+            self.logged = read_log(self.extract, self.old.log, afresh=self.restart is not None)
+
+    def _why_restart(self) -> str | None:
+        if self.reading.copy is None:
+            return "first load"
+        if self.reading.full_refresh:
+            return "reloaded on request"
+        if self.old.origin != self._origin:
+            return "reloaded, because the table, query or key changed"
+        if self.old.types != self._types and not self.retains:
+            return "reloaded, because the setting columns changed"
+        return None
+
+    def _ordering(self) -> str:
+        """The file of a SQLite source is named as in the settings, so that a project can be moved."""
+        settings, cursor = self.settings, self.extract.cursor
+        place = (
+            settings.url
+            if settings.url.lower().startswith("sqlite")
+            else place_of(settings.url, self.reading.project.root)
+        )
+        held = cursor and (fold(cursor.name), self.extract.origin.field(cursor.name).native)
+        return digest(place, held, self.reading.project.timezone, settings.cdc, settings.zero_dates, self._types)
+
+    @property
+    def marks_hold(self) -> bool:
+        """The stored marks still mean what they did."""
+        return self.old.ordering == self._ordering()
+
+    def load(self) -> Load:
+        if self.restart:
+            rows = load_whole(self.extract, retains=self.retains)
+            marks, watermark = advance(self.extract, rows.sql, Marks())
+            fresh = Position(reconciled_at=self.reading.now)
+            return self._load(fresh, marks, watermark, self.restart, whole=rows)
+        check_lookback(self.extract)
+        position = self.old
+        if not self.marks_hold:
+            position = replace(position, marks=Marks(), holds=[])
+        if why := self._why_compare_all():
+            return self._reconcile(position, why, automatic=False)
+        every = self.settings.reconcile_every
+        is_partial = self.settings.cursor or self.settings.cdc
+        if is_partial and every is not None and self.reading.now - position.reconciled_at >= every.total_seconds():
+            return self._reconcile(
+                position, f"reconciled, as every {self.settings.reconcile}", automatic=not self.logged
+            )
+        range_ = self.logged.range if self.logged and self.logged.range else cursor_range(self.extract, position.floor)
+        if range_ is WHOLE:
+            return self._reconcile(position, "compared in full", automatic=position.kept > 0 and bool(is_partial))
+        found = mirror(self.extract, range_)
+        change = self._settle(found)[0]
+        marks, watermark = advance(self.extract, found.rows.sql, position.marks, change)
+        quiet = "nothing new in the log" if self.logged else "nothing new since the watermark"
+        reason = (self.logged.reason if self.logged else "read from the watermark on") if change.rows else quiet
+        return self._load(position, marks, watermark, reason, change=change)
+
+    def _why_compare_all(self) -> str | None:
+        if self.reading.reconcile:
+            return "reconciled on request"
+        if not self.marks_hold:
+            return "reconciled, because the cursor or another setting changed"
+        if self.logged and self.logged.range is None:
+            return self.logged.reason
+        if self.old.kept and self.settings.deletes == "apply":
+            return 'reconciled, because deletes = "apply" is now set'
+        return None
+
+    def _reconcile(self, position: Position, reason: str, *, automatic: bool) -> Load:
+        extract = self.extract
+        found = mirror_all(extract)
+        undecided = automatic and self.settings.deletes is None
+        # What an ordinary run would have deleted goes now too, or it would slip below the range for good.
+        recent = cursor_range(extract, position.floor) if undecided else WHOLE
+        change, kept = self._settle(found, None if not undecided else "FALSE" if recent is WHOLE else recent.holds)
+        listed = column_list(extract.present)
+        unchanged = f"SELECT {listed} FROM {extract.stored} WHERE ({found.range.holds}) IS NOT TRUE"
+        rows = f"({unchanged} UNION ALL SELECT {listed} FROM {found.rows.sql})"
+        marks, watermark = advance(extract, rows, position.marks if kept or extract.settings.event_time else Marks())
+        position = replace(position, reconciled_at=self.reading.now, kept=kept if undecided else 0)
+        return self._load(position, marks, watermark, reason, change=change)
+
+    def _settle(self, found: Mirrored, deletable: str | None = None) -> tuple[Change, int]:
+        """The change with only the deletes that may be applied, and how many may not."""
+        change, kept = found.change, 0
+        if self.settings.deletes == "keep" or deletable:
+            change, kept = retaining(self.extract, change, deletable or "FALSE")
+        check_change(self.reading, change, [column.name for column in self.extract.key])
+        return change, kept
+
+    def _load(
+        self,
+        position: Position,
+        marks: Marks,
+        watermark: Watermark,
+        reason: str,
+        *,
+        whole: Table | None = None,
+        change: Change | None = None,
+    ) -> Load:
+        extract, typist = self.extract, self.extract.typist
+        check_lookback(extract)
+        position = replace(
+            position,
+            origin=self._origin,
+            types=self._types,
+            ordering=self._ordering(),
+            marks=marks,
+            holds=holds_after(extract, position),
+            log=self.logged and self.logged.position,
+            untyped=sorted(typist.untyped),
+            kept=position.kept if self.settings.deletes is None else 0,
+        )
+        self._warn(position)
+        details: dict[str, Any] = {
+            "reconciled_at": datetime.fromtimestamp(position.reconciled_at, UTC).isoformat(timespec="seconds")
+        }
+        return Load(
+            columns=typist.columns,
+            position=msgspec.to_builtins(position),
+            whole=whole,
+            change=change if change and change.rows else None,
+            key=tuple(column.name for column in extract.key),
+            rejected=typist.rejected,
+            read=extract.read,
+            watermark=watermark.shown,
+            reason=reason,
+            details=details,
+        )
+
+    def _warn(self, position: Position) -> None:
+        extract, origin = self.extract, self.extract.origin
+        if position.kept:
+            self.reading.warn(
+                f"the source no longer has {position.kept:,} of the copy's rows, and they were kept. Set "
+                'deletes = "apply" in alir.toml to remove them, or deletes = "keep" to retain such rows for good.'
+            )
+        if origin.indexed is None or not extract.cursor or self.settings.cdc:
+            return
+        for column in dict.fromkeys(filter(None, (extract.cursor, extract.integer_key))):
+            if not origin.has_index(column.name):
+                self.reading.warn(
+                    f'the {"cursor" if column == extract.cursor else "key"} "{column.name}" has no index, so every '
+                    f"run scans the whole table. Add one in the source with:\n  {self.link.create_index(origin, column.name)};"
+                )
+
+
+def stored_position(stored: dict[str, Any]) -> Position:
+    """A position that another kind of source left reads as an empty one."""
+    try:
+        return msgspec.convert(stored, Position)
+    except msgspec.ValidationError:
+        return Position()

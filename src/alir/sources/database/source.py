@@ -1,0 +1,76 @@
+"""A table, view or query of a database, as a source."""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from alir.change import Columns
+from alir.engines.records import SourceRecord
+from alir.project.database_settings import DatabaseSettings
+from alir.project.load import Project
+from alir.results import SourcePlan
+from alir.sources.database import upkeep
+from alir.sources.database.compare import compare
+from alir.sources.database.links import shared_link
+from alir.sources.database.position import LogPosition
+from alir.sources.database.read import Read, stored_position
+from alir.sources.protocol import Comparison, Load, Reading
+
+
+class DatabaseSource:
+    def __init__(self, name: str, settings: DatabaseSettings, project: Project) -> None:
+        self._name, self._settings, self._project = name, settings, project
+        self._to_advance: LogPosition | None = None
+        self._to_drop: LogPosition | None = None
+
+    def read(self, reading: Reading) -> Load:
+        self._to_advance = self._to_drop = None
+        with shared_link(reading, self._settings) as link:
+            read = Read(reading, self._settings, link)
+            load = read.load()
+        if read.logged is None:
+            self._to_drop = read.old.log
+        elif read.logged.behind:
+            self._to_advance = read.logged.position
+        return load
+
+    def committed(self, load: Load) -> None:
+        if self._to_advance:
+            upkeep.advance_slot(self._name, self._project, self._to_advance)
+        if self._to_drop:
+            upkeep.retire_slot(self._name, self._project, self._to_drop)
+
+    def compare(self, reading: Reading) -> Comparison:
+        with shared_link(reading, self._settings) as link:
+            return compare(Read(reading, self._settings, link))
+
+    def columns(self, reading: Reading) -> Columns:
+        with shared_link(reading, self._settings) as link:
+            plain = msgspec.structs.replace(self._settings, cdc=False)
+            extract = Read(replace(reading, copy=None), plain, link).extract
+            extract.learn_types()
+            return extract.typist.columns
+
+    def explain(self, copy: SourceRecord | None) -> SourcePlan:
+        settings = self._settings
+        every = settings.reconcile
+        rest = "only by --reconcile" if every == "never" else f"by reconciling every {every}"
+        if settings.cdc:
+            return SourcePlan(True, "follows the replication log, and fetches the rows that it names")
+        if settings.cursor is None:
+            return SourcePlan(
+                False, "has no cursor, so every run compares all its rows; models still see only the difference"
+            )
+        start = f"{settings.lookback} before the watermark" if settings.lookback else "the watermark"
+        return SourcePlan(
+            True,
+            f'reads the rows whose "{settings.cursor}" is from {start} on; older edits and deletes are found {rest}',
+        )
+
+    def probe(self, copy: SourceRecord) -> dict[str, Any]:
+        log = stored_position(copy.position).log
+        return upkeep.slot_status(self._name, self._project, log) if log else {}
+
+    def close(self) -> None:
+        """Links last for one run only, so that no file stays open and no snapshot is held between cycles."""
