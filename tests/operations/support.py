@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 
@@ -34,3 +35,18 @@ def command(*arguments):
 
 def cli(folder, *arguments):
     return command("-C", folder.path, *arguments)
+
+
+def sales(folder, extra=""):
+    """A file of sales, and a model that totals them by shop."""
+    folder.settings(f'[sources.sales]\npath = "sales.csv"\ncursor = "day"\n{extra}')
+    folder.write("sales.csv", "day,shop,amount\n2026-01-10,east,5\n2026-01-10,west,7\n2026-01-11,east,1\n")
+    folder.model("totals", "SELECT shop, sum(amount) AS total FROM sales GROUP BY shop")
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.03)
+    return found

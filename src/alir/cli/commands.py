@@ -94,7 +94,7 @@ def init(console: Console, directory: Path, origin: str | None) -> int:
 @click.option("--allow-deletes", is_flag=True, help="Go ahead with a deletion that a run refused.")
 @click.option("--dry-run", is_flag=True, help="Do the work and report it, but commit and publish nothing.")
 @click.pass_obj
-def run(console: Console, names: tuple[str, ...], follow: bool, interval: float | None, **flags: bool) -> int:
+def run(console: Console, /, names: tuple[str, ...], follow: bool, interval: float | None, **flags: bool) -> int:
     """Load what changed and update the models.
 
     With NAMEs, run only those sources and models, with what they read and what reads that.

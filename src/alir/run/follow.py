@@ -8,7 +8,7 @@ from pathlib import Path
 
 from alir.errors import AlirError, ProjectError
 from alir.project.load import Project, load_project
-from alir.results import RunResult
+from alir.results import Publication, RunResult, SourceRun
 from alir.run.cycle import Cycle, run_cycle
 from alir.run.options import RunOptions
 from alir.run.reading import Sources
@@ -107,7 +107,8 @@ class Follower:
 
     def _run(self) -> Cycle:
         cycle = run_cycle(self._sources, replace(self._options, resting=self._back_off.resting(time.monotonic())))
-        for name, part in (*cycle.result.sources.items(), *cycle.result.published.items()):
+        tried: dict[str, SourceRun | Publication] = {**cycle.result.sources, **cycle.result.published}
+        for name, part in tried.items():
             if part.error:
                 self._back_off.failed(name, time.monotonic(), part.seconds)
             else:

@@ -57,10 +57,6 @@ class Query:
 
 @contextmanager
 def open_query(project: Project, text: str, wait: float) -> Iterator[Query]:
-    if _WINDOW.search(text):
-        from alir.planner.windows.rewrite import expand_windows
-
-        text = expand_windows(text, project.timezone)
     with open_warehouse(project, write=False, wait=wait) as warehouse:
         try:
             query = _bind(warehouse.session, text)
@@ -72,13 +68,18 @@ def open_query(project: Project, text: str, wait: float) -> Iterator[Query]:
 
 
 def _bind(session: Session, text: str) -> Query:
+    text = _bare(text)
+    if _WINDOW.search(text):
+        from alir.engines.duckdb.binder import DuckDBBinder
+        from alir.planner.windows.rewrite import expand_windows
+
+        text = expand_windows(text, DuckDBBinder(session))
     with translated():
         statements = session.connection.extract_statements(text)
         if len(statements) != 1:
             raise ProjectError(f"the query has {len(statements)} statements. {_ONLY_READS}")
         if statements[0].type.name not in ("SELECT", "MULTI"):
             raise ProjectError(f"this is a statement of the kind {statements[0].type.name}. {_ONLY_READS}")
-        text = _bare(text)
         # The parentheses are the guard: `WITH x AS (COPY ...) SELECT` is a SELECT, but not as a subquery.
         try:
             bound = session.connection.sql(f"FROM ({text}\n)")
@@ -94,11 +95,12 @@ def _bind(session: Session, text: str) -> Query:
 
 
 def _bare(text: str) -> str:
-    """The statement without its semicolons."""
-    data = bytearray(text.encode())
-    for start, kind in duckdb.tokenize(text):
-        if kind == duckdb.token_type.operator and data[start : start + 1] == b";":
-            data[start] = ord(" ")
-        elif acting := _ACTING.match(data, start):
+    """The text without its closing semicolons."""
+    data = text.encode()
+    starts = [start for start, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]
+    for start in starts:
+        if acting := _ACTING.match(data, start):
             raise ProjectError(f"{acting[1].decode()}() does more than read. {_ONLY_READS}")
+    while starts and data[starts[-1] :].startswith(b";"):
+        data = data[: starts.pop()]
     return data.decode()

@@ -1,0 +1,1 @@
+from tests.operations.targets import target  # noqa: F401
