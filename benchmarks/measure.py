@@ -61,9 +61,7 @@ def median(timings: Sequence[Timing]) -> Timing:
 
 def interleaved(contenders: Mapping[str, Callable[[int], Timing]], rounds: int = 3) -> dict[str, Timing]:
     """Each contender once per round, given the round's number. Returns median times and greatest peaks."""
-    timings = [
-        {name: contender(round_) for name, contender in contenders.items()} for round_ in range(rounds)
-    ]
+    timings = [{name: contender(round_) for name, contender in contenders.items()} for round_ in range(rounds)]
     return {name: median([timing[name] for timing in timings]) for name in contenders}
 
 

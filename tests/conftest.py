@@ -2,6 +2,8 @@ import pytest
 
 from tests.support import Folder
 
+pytest_plugins = ["tests.servers"]
+
 
 @pytest.fixture
 def folder(tmp_path):

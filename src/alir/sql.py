@@ -1,6 +1,6 @@
 """Quoting for the engine's SQL. No name or value reaches a statement any other way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def name(identifier: str) -> str:
@@ -43,3 +43,9 @@ def same(columns: Iterable[str], left: str, right: str) -> str:
 
 def union(queries: Iterable[str]) -> str:
     return " UNION ALL ".join(f"({query})" for query in queries)
+
+
+def defining(tables: Mapping[str, str], query: str) -> str:
+    """`query`, in which each name of `tables` stands for its own query."""
+    ctes = ", ".join(f"{name(table)} AS NOT MATERIALIZED ({body})" for table, body in tables.items())
+    return f"WITH {ctes} SELECT * FROM ({query})" if tables else f"SELECT * FROM ({query})"

@@ -13,7 +13,11 @@ class Engine(Protocol):
     def change(self, query: str, *, deletes: bool = True) -> Change:
         """Keep the rows of a weighted query. `deletes=False` promises that it only inserts."""
 
-    def count(self, relation: str) -> int: ...
+    def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
+        """How many rows meet each condition."""
+
+    def is_large(self, table: str) -> bool:
+        """Whether skipping part of the table can be worth a statement."""
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
         """Ranges that hold every value that `relation` has in `columns`. Any column may be left out."""

@@ -38,9 +38,13 @@ class ModelRecord(msgspec.Struct, kw_only=True, frozen=True):
     reads: tuple[str, ...]
     context: str
     """A digest of all else that the plan depends on: settings, input columns and the planner."""
+    fingerprint: str
+    """The plan's. The rows are rebuilt when it changes."""
     plan: msgspec.Raw
     consumed: dict[str, int]
     """The version of each input that the rows reflect."""
+    staged: bool = True
+    """False if the stages could not be built, so that the rows came from the query as written."""
     changed_at: float = 0.0
 
 

@@ -88,9 +88,7 @@ def load_project(folder: str | Path) -> Project:
         models = _models(root, settings.models)
     except ProjectError as error:
         raise ProjectError(redact(str(error), secrets)) from None
-    _check_names(
-        [(n, f"[sources.{n}] in {SETTINGS_FILE}") for n in sources] + [(m.name, m.file) for m in models]
-    )
+    _check_names([(n, f"[sources.{n}] in {SETTINGS_FILE}") for n in sources] + [(m.name, m.file) for m in models])
     warehouse = (root / Path(settings.warehouse).expanduser()).resolve()
     named = {model.name: model for model in models}
     return Project(root, warehouse, settings.timezone, settings.memory, sources, named, secrets)
@@ -122,9 +120,7 @@ def _source(name: str, table: object) -> SourceSettings:
         for key in table:
             if key not in known:
                 raise ProjectError(f'{where}: unknown setting "{key}". {nearest(key, known)}')
-        raise ProjectError(
-            f"{where}: say where the rows come from, with exactly one of url, path and function."
-        )
+        raise ProjectError(f"{where}: say where the rows come from, with exactly one of url, path and function.")
     if str(table.get("url")).startswith("kafka://"):
         return convert(table, KafkaSettings, where)
     return convert(table, kinds[given[0]], where)
@@ -147,9 +143,7 @@ def _models(root: Path, tables: dict[str, Any]) -> list[Model]:
         settings[name] = convert(table, ModelSettings, where)
     default = ModelSettings()
     return [
-        Model(
-            path.stem, path.relative_to(root).as_posix(), _read(root, path), settings.get(path.stem, default)
-        )
+        Model(path.stem, path.relative_to(root).as_posix(), _read(root, path), settings.get(path.stem, default))
         for path in paths
     ]
 

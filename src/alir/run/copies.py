@@ -1,5 +1,6 @@
 """Committing one source's load to its copy."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,11 +37,9 @@ def check_load(reading: Reading, load: Load) -> None:
     """Everything that can be refused before the commit."""
     if storable(load.columns) != load.columns:
         raise SourceError("a column has no type. Give it one with the setting `columns`.")
-    if reading.copy is None and reading.warehouse.exists("main", reading.name):
-        if reading.name.lower() not in map(
-            str.lower, [*reading.warehouse.models, *reading.warehouse.sources]
-        ):
-            raise SourceError("the warehouse has a table of that name that alir did not create. Rename one.")
+    was_a_model = reading.name.lower() in map(str.lower, reading.warehouse.models)
+    if reading.copy is None and reading.warehouse.exists("main", reading.name) and not was_a_model:
+        raise SourceError("the warehouse has a table of that name that this source did not create. Rename one.")
     if reading.settings.event_time and load.columns:
         arrival_column(reading, load.columns)
         if load.change and load.change.deletes:
@@ -48,13 +47,11 @@ def check_load(reading: Reading, load: Load) -> None:
 
 
 def hidden_columns(reading: Reading, load: Load) -> Columns:
-    return (
-        (*load.hidden, arrival_column(reading, load.columns)) if reading.settings.event_time else load.hidden
-    )
+    return (*load.hidden, arrival_column(reading, load.columns)) if reading.settings.event_time else load.hidden
 
 
 def apply_load(reading: Reading, load: Load) -> Applied:
-    session, old = reading.session, reading.copy
+    session, old, started = reading.session, reading.copy, time.perf_counter()
     hidden = hidden_columns(reading, load)
     event_time = reading.settings.event_time
     event_time = event_time and find_column(load.columns, event_time, "event_time").name
@@ -105,6 +102,7 @@ def apply_load(reading: Reading, load: Load) -> Applied:
         event_watermark=watermark,
         late=late,
         reason=load.reason,
+        seconds=time.perf_counter() - started,
         **counts,
     )
     return Applied(record, result, None if replaced else change)
@@ -119,18 +117,14 @@ def _replace(reading: Reading, load: Load, hidden: Columns, table: str, restarte
         if reading.settings.event_time:
             session.execute(f"ALTER TABLE {staged} ADD COLUMN {ARRIVAL} {hidden[-1].type}")
     else:
-        kept = (
-            [c for c in (*old.columns, *old.hidden) if not (restarted and c.name == ARRIVAL)] if old else []
-        )
+        kept = [c for c in (*old.columns, *old.hidden) if not (restarted and c.name == ARRIVAL)] if old else []
         rows = conform(old.table if old else "(SELECT 1 LIMIT 0)", kept, wanted)
         staged = reading.warehouse.stage(f"SELECT * FROM {rows}", private=bool(hidden)).sql
     reading.warehouse.drop_public(reading.name)
     session.execute(f"DROP TABLE IF EXISTS {sql.private(f'copy:{reading.name}')}")
     session.execute(f"ALTER TABLE {staged} RENAME TO {table.partition('.')[2]}")
     if hidden:
-        session.execute(
-            f"CREATE VIEW {sql.public(reading.name)} AS SELECT {column_list(load.columns)} FROM {table}"
-        )
+        session.execute(f"CREATE VIEW {sql.public(reading.name)} AS SELECT {column_list(load.columns)} FROM {table}")
 
 
 def _count(reading: Reading, load: Load) -> dict[str, Any]:
@@ -143,15 +137,11 @@ def _count(reading: Reading, load: Load) -> dict[str, Any]:
     identity = ", ".join(column.identity() for column in load.columns)
     key = [c for c in load.columns if c.name in load.key]
     keys = "".join(f"any_value({sql.name(c.name)}) AS k{i}, " for i, c in enumerate(key))
-    netted = (
-        f"(SELECT {keys}sum({WEIGHT}) AS n FROM {change.sql} GROUP BY {identity} HAVING sum({WEIGHT}) <> 0)"
-    )
+    netted = f"(SELECT {keys}sum({WEIGHT}) AS n FROM {change.sql} GROUP BY {identity} HAVING sum({WEIGHT}) <> 0)"
     totals = "coalesce(sum(greatest(n, 0)), 0), coalesce(sum(greatest(-n, 0)), 0)"
     if key:
         by_key = f"(SELECT sum(n) AS n FROM {netted} GROUP BY {', '.join(f'k{i}' for i in range(len(key)))})"
-        inserted, deleted, updated = reading.session.row(
-            f"SELECT {totals}, count(*) FILTER (n = 0) FROM {by_key}"
-        )
+        inserted, deleted, updated = reading.session.row(f"SELECT {totals}, count(*) FILTER (n = 0) FROM {by_key}")
     else:
         inserted, deleted, updated = reading.session.row(f"SELECT {totals}, 0 FROM {netted}")
     return {"inserted": inserted, "updated": updated, "deleted": deleted}

@@ -1,12 +1,17 @@
 """One run: read the sources, plan the models, commit everything at once, then publish."""
 
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from alir.engines.duckdb.warehouse import open_warehouse
-from alir.results import RunResult, SourceRun
-from alir.run.copies import apply_load, check_load
+from alir.engines.duckdb.warehouse import Warehouse, open_warehouse
+from alir.errors import AlirError
+from alir.publish import deliver
+from alir.results import RunResult
+from alir.run.commit import Commit
+from alir.run.copies import check_load
 from alir.run.options import RunOptions
+from alir.run.planning import open_planner
 from alir.run.reading import Read, Reader, Sources, describe_failure
 
 
@@ -18,35 +23,68 @@ class Cycle:
 
 
 def run_cycle(sources: Sources, options: RunOptions) -> Cycle:
-    project = sources.project
-    started = time.time()
-    with open_warehouse(project, write=True, wait=options.wait) as warehouse:
-        reader = Reader(project, warehouse, options)
-        reads, results = {}, {}
-        with reader.sharing():
-            for name in project.sources:
-                try:
-                    reading = reader.reading(name)
-                    load = sources[name].read(reading)
-                    check_load(reading, load)
-                    reads[name] = Read(reading, load, 0)
-                except Exception as error:
-                    old = warehouse.sources.get(name)
-                    results[name] = SourceRun(
-                        error=describe_failure(project, name, error), watermark=old and old.watermark
-                    )
-        with warehouse.session.transaction(keep=not options.dry_run):
-            for name, read in reads.items():
-                if not read.load.columns:
-                    results[name] = SourceRun(reason=read.load.reason)
-                    continue
-                applied = apply_load(read.reading, read.load)
-                results[name] = applied.result
-                warehouse.save("source", {name: applied.record})
-        for name, read in reads.items():
-            if not options.dry_run:
+    project, started = sources.project, time.time()
+    with open_warehouse(project, write=True, wait=options.wait, create=not options.dry_run) as warehouse:
+        try:
+            with open_planner(project, warehouse) as planner:
+                commit = Commit(Reader(project, warehouse, options), planner, planner.choose(options.names), {})
+                _read(sources, commit)
+                commit.run()
+        finally:
+            with suppress(AlirError):
+                warehouse.drop_unused_stages()
+        for name, run in commit.sources.items():
+            if run.error:
+                sources.discard(name)
+        result = _conclude(sources, commit, started)
+        if not options.dry_run and _is_news(warehouse, result, options):
+            warehouse.log_run(started, result.to_dict())
+    return Cycle(result, any(read.load.more for read in commit.reads.values()))
+
+
+def _read(sources: Sources, commit: Commit) -> None:
+    reader = commit.reader
+    with reader.sharing():
+        for name in sources.project.sources:
+            if name not in commit.chosen or name in reader.options.resting:
+                continue
+            started = time.perf_counter()
+            try:
+                reading = reader.reading(name)
+                load = sources[name].read(reading)
+                check_load(reading, load)
+                commit.reads[name] = Read(reading, load, time.perf_counter() - started)
+            except Exception as error:
+                commit.fail_source(name, error)
+
+
+def _conclude(sources: Sources, commit: Commit, started: float) -> RunResult:
+    project, reader, options = sources.project, commit.reader, commit.reader.options
+    published = {}
+    if not options.dry_run:
+        for name, read in commit.reads.items():
+            try:
                 sources[name].committed(read.load)
-        warehouse.drop_unused_stages()
-        result = RunResult(not any(r.error for r in results.values()), results, {}, warnings=reader.warnings)
-        warehouse.log_run(started, result.to_dict())
-        return Cycle(result, any(read.load.more for read in reads.values()))
+            except Exception as error:  # The commit stands, and the next run tells the source again.
+                reader.warn(describe_failure(project, name, error))
+                sources.discard(name)
+        names = [name for name in commit.models if name not in options.resting]
+        wait = min(options.wait, 1) if options.following else options.wait
+        published = deliver(project, commit.warehouse, commit.records, names, wait, reader.warn)
+    copies = {name: commit.sources[name] for name in project.sources if name in commit.sources}
+    result = RunResult(True, copies, commit.models, published, reader.warnings, dry_run=options.dry_run)
+    return replace(result, ok=not _errors(result.to_dict()), seconds=round(time.time() - started, 4))
+
+
+def _errors(result: dict[str, dict[str, dict[str, str]]]) -> list[str]:
+    return [
+        run["error"] for part in ("sources", "models", "published") for run in result[part].values() if run["error"]
+    ]
+
+
+def _is_news(warehouse: Warehouse, result: RunResult, options: RunOptions) -> bool:
+    """While following, idle cycles and one failure over and over would push everything else out of the history."""
+    if not options.following or result.changed:
+        return True
+    errors = _errors(result.to_dict())
+    return bool(errors) and all(_errors(last.result) != errors for last in warehouse.runs(1))

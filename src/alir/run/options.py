@@ -16,7 +16,7 @@ class RunOptions:
     wait: float = 60.0
     following: bool = False
     """A cycle of `--follow`: one that finds nothing leaves no trace in the history."""
+    resting: frozenset[str] = frozenset()
+    """Sources not to read, and models not to publish, while they back off after a failure."""
     progress: Callable[[str, int], None] | None = None
     """Told the name of each source or model as work on it starts, and then the rows read so far."""
-    recompute_share: float | None = 0.5
-    """A model is rebuilt when a change is over this share of a large input. None: never."""

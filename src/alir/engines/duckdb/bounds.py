@@ -12,9 +12,7 @@ _BUCKETS = 1024
 _WIDE_GAP = _BUCKETS // 64
 
 
-def find_bounds(
-    rows: Callable[[str], list[tuple[Any, ...]]], relation: str, columns: Sequence[Column]
-) -> Bounds:
+def find_bounds(rows: Callable[[str], list[tuple[Any, ...]]], relation: str, columns: Sequence[Column]) -> Bounds:
     # Times, then integers, are the columns most likely to follow arrival order.
     chosen = sorted((c for c in columns if c.is_ordered), key=lambda c: (not c.is_time, not c.is_integer))
     chosen = chosen[:_MOST_COLUMNS]
@@ -22,8 +20,7 @@ def find_bounds(
         return {}
     found = rows(sql.union(_buckets(index, relation, column) for index, column in enumerate(chosen)))
     return {
-        column.name: _span(column, [row[1:] for row in found if row[0] == index])
-        for index, column in enumerate(chosen)
+        column.name: _span(column, [row[1:] for row in found if row[0] == index]) for index, column in enumerate(chosen)
     }
 
 

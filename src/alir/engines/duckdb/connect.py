@@ -23,15 +23,15 @@ _thread_locks: dict[Path, threading.Lock] = {}
 
 
 @contextmanager
-def connect(project: Project, *, write: bool, wait: float) -> Iterator[Session]:
-    """A session on the warehouse. Reading one that does not exist yet gives an empty database."""
+def connect(project: Project, *, write: bool, wait: float, create: bool = True) -> Iterator[Session]:
+    """A session on the warehouse. If there is none, and none is to be made, an empty one in memory."""
     path = project.warehouse
     deadline = time.monotonic() + wait
     lock = _thread_locks.setdefault(path, threading.Lock())
     if not lock.acquire(timeout=min(max(wait, 0), threading.TIMEOUT_MAX)):
         raise _locked(path, "another thread of this program", wait)
     try:
-        if write and not path.exists():
+        if write and create and not path.exists():
             _create(path)
         connection = _open(path, write, deadline, wait) if path.exists() else duckdb.connect()
         try:

@@ -25,6 +25,9 @@ from alir.engines.duckdb.bounds import find_bounds
 from alir.errors import AlirError, EngineError, WarehouseError
 
 _NO_SPACE = re.compile(r"No space left|Disk quota|File too large|max_temp_directory_size")
+ROW_GROUP = 122_880
+"""DuckDB skips rows only in groups of this many."""
+
 _counter = itertools.count(1)
 
 
@@ -37,8 +40,7 @@ def translate(error: duckdb.Error) -> AlirError:
         )
     if isinstance(error, duckdb.FatalException) or "Failed to commit" in message:
         return WarehouseError(
-            f"the warehouse could not be written ({message.splitlines()[0]}).\n"
-            "  The last commit is intact. Run again."
+            f"the warehouse could not be written ({message.splitlines()[0]}).\n  The last commit is intact. Run again."
         )
     return EngineError(message)
 
@@ -103,6 +105,12 @@ class Session:
     def count(self, relation: str) -> int:
         return int(self.value(f"SELECT count(*) FROM {relation}"))
 
+    def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
+        return self.row(f"SELECT {', '.join(f'count(*) FILTER ({c})' for c in conditions)} FROM {relation}")
+
+    def is_large(self, table: str) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {ROW_GROUP}"))
+
     def scratch(self, query: str) -> Table:
         table = f"temp.main._alir_{next(_counter)}"
         return Table(table, self.execute(f"CREATE TEMP TABLE {table} AS {query}"))
@@ -120,19 +128,16 @@ class Session:
 
     def apply(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
         if change.deletes and self._delete(table, change, columns, key) != change.deletes:
-            raise EngineError(
-                f"{table} does not hold the rows that alir stored there. Rebuild it with --full-refresh."
-            )
+            raise EngineError(f"{table} does not hold the rows that alir stored there. Rebuild it with --full-refresh.")
         if change.inserts:
             listed = column_list(columns)
-            self.execute(
-                f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {change.sql} WHERE {WEIGHT} > 0"
-            )
+            self.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {change.sql} WHERE {WEIGHT} > 0")
 
     def _delete(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str]) -> int:
         matched = [column for column in columns if column.name in key] or columns
         gone = f"(SELECT {column_list(matched)} FROM {change.sql} WHERE {WEIGHT} < 0)"
-        match = f"{identical(matched, 't', 'c')} AND {within(self.bounds(gone, matched), 't')}"
+        bounds = self.bounds(gone, matched) if self.is_large(table) else {}
+        match = f"{identical(matched, 't', 'c')} AND {within(bounds, 't')}"
         if key:
             return self.execute(f"DELETE FROM {table} t USING {gone} c WHERE {match}")
         # SQL cannot delete some of several identical rows, so all go and the surplus comes back.

@@ -20,13 +20,9 @@ def storable(columns: Iterable[Column]) -> Columns:
     stored = []
     for column in columns:
         if column.name.lower().startswith(RESERVED):
-            raise EngineError(
-                f'column "{column.name}": names that start with {RESERVED} are reserved. Rename it.'
-            )
+            raise EngineError(f'column "{column.name}": names that start with {RESERVED} are reserved. Rename it.')
         for pattern, fix in _UNSTORABLE.items():
             if re.search(pattern, _QUOTED.sub("", column.type)):
-                raise EngineError(
-                    f'column "{column.name}" is a {column.type}, which cannot be stored. {fix}.'
-                )
+                raise EngineError(f'column "{column.name}" is a {column.type}, which cannot be stored. {fix}.')
         stored.append(Column(column.name, _NULL.sub("INTEGER", column.type)))
     return tuple(stored)

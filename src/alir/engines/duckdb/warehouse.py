@@ -47,9 +47,7 @@ class Warehouse:
         return {(schema, name.lower()): kind for schema, name, kind in found}
 
     def _check_format(self, project: Project) -> None:
-        found = (
-            self.session.value("SELECT version FROM _alir.format") if self.exists("_alir", "format") else 0
-        )
+        found = self.session.value("SELECT version FROM _alir.format") if self.exists("_alir", "format") else 0
         if found > len(MIGRATIONS):
             raise WarehouseError(
                 f"the warehouse {project.warehouse} has format {found}, from a newer alir; this one reads up "
@@ -59,9 +57,7 @@ class Warehouse:
             migrate(self.session, found)
             self._tables = self._list_tables()
         elif 0 < found < len(MIGRATIONS):
-            raise WarehouseError(
-                f"the warehouse {project.warehouse} has an older format. `alir run` upgrades it."
-            )
+            raise WarehouseError(f"the warehouse {project.warehouse} has an older format. `alir run` upgrades it.")
 
     def exists(self, schema: str, name: str) -> bool:
         """Whether the table or view was there when the warehouse was opened."""
@@ -107,9 +103,7 @@ class Warehouse:
         if not records:
             return
         listed = ", ".join(map(sql.text, records))
-        self.session.execute(
-            f"DELETE FROM _alir.records WHERE kind = {sql.text(kind)} AND name IN ({listed})"
-        )
+        self.session.execute(f"DELETE FROM _alir.records WHERE kind = {sql.text(kind)} AND name IN ({listed})")
         values = [
             f"({sql.text(kind)}, {sql.text(name)}, {_json(record)})"
             for name, record in records.items()
@@ -137,6 +131,6 @@ def _json(value: object) -> str:
 
 
 @contextmanager
-def open_warehouse(project: Project, *, write: bool, wait: float) -> Iterator[Warehouse]:
-    with connect(project, write=write, wait=wait) as session:
+def open_warehouse(project: Project, *, write: bool, wait: float, create: bool = True) -> Iterator[Warehouse]:
+    with connect(project, write=write, wait=wait, create=create) as session:
         yield Warehouse(session, project, write=write)

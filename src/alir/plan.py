@@ -1,0 +1,236 @@
+"""A plan: how one model follows its inputs. Plans are data, stored in the warehouse and run by `alir.rules`.
+
+Stages name their columns uniquely (`amount#3`), so an expression needs no table alias.
+"""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from alir.change import Column, Columns
+
+PLANNER = 1
+"""Raise this when the planner or these structs change. Stored plans are then made again."""
+
+VALUE = "$value"
+EVENTS = "_alir_events"
+"""In the SQL of a final model: its source, with arrival watermarks."""
+EVENT_WATERMARK = "_alir_event_watermark"
+"""In the SQL of a final model: one row, whose column `watermark` is its source's."""
+
+Rule: TypeAlias = Literal["map", "join", "merge", "regroup", "session", "full"]
+
+
+class Data(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Link(Data, frozen=True):
+    """Where `known` is between a and b, `implied` is between low(a) and high(b). VALUE stands for the argument."""
+
+    known: str
+    implied: str
+    low: str = VALUE
+    high: str = VALUE
+    strict: bool = True
+    """`known` is NULL only where `implied` is."""
+
+
+class Leeway(Data, frozen=True):
+    """How far a right value may be from a recompute: floats by summation order, and where SQL leaves a choice."""
+
+    test: str
+    """Over `stored`, `fresh` and `helper`."""
+    helper: str = "NULL"
+    """Computed beside the fresh value."""
+
+
+class Output(Data, frozen=True):
+    name: str
+    sql: str
+    leeway: Leeway | None = None
+
+
+class Partial(Data, frozen=True):
+    """A result that merges with another of its kind. `add` sums counts."""
+
+    column: Column
+    kind: Literal["count", "add", "sum", "min", "max"]
+    argument: str | None = None
+    """None counts rows."""
+
+
+class Stage(Data, frozen=True, kw_only=True, tag=True):
+    id: str
+    rule: Rule
+    inputs: tuple[str, ...]
+    columns: Columns
+    reason: str = ""
+    """For `alir explain`, which leaves out stages with none."""
+    stored: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def unique_keys(self) -> list[tuple[str, ...]]:
+        """Sets of columns on which no two of its rows agree."""
+        return []
+
+    def pick(self, names: tuple[str, ...]) -> Columns:
+        return tuple(column for column in self.columns if column.name in names)
+
+
+class Scan(Stage, frozen=True, kw_only=True):
+    table: str
+    """A source, a model, or a table that belongs to one."""
+    reads: dict[str, str]
+    """The table's name for each column."""
+
+
+class Map(Stage, frozen=True, kw_only=True):
+    outputs: tuple[Output, ...]
+    where: str = "TRUE"
+    steps: tuple[str, ...] = ()
+    """Select lists that add working columns, each in turn, before `where`."""
+    expands: bool = False
+    """An output unnests, so each one affects the number of rows."""
+    links: tuple[Link, ...] = ()
+
+
+class Union(Stage, frozen=True, kw_only=True):
+    pass
+
+
+class Join(Stage, frozen=True, kw_only=True):
+    condition: str
+    links: tuple[Link, ...] = ()
+
+
+class LeftJoin(Stage, frozen=True, kw_only=True):
+    """Inputs: left, right, and the right's distinct keys."""
+
+    keys: tuple[tuple[str, str, str], ...]
+    """Equal columns of the three inputs."""
+    guard: str = "TRUE"
+    """The rest of the condition, on the left alone."""
+
+
+class Lookup(Stage, frozen=True, kw_only=True):
+    """Each row of the first input, with what it finds in the second: by a subquery, or by a left join."""
+
+    condition: str
+    """A row can depend only on those rows of the second input that meet this."""
+    value: Output | None
+    """The subquery, which reads the second input by its id. None: a left join on `condition`."""
+    links: tuple[Link, ...] = ()
+
+
+class Merge(Stage, frozen=True, kw_only=True):
+    keys: tuple[str, ...]
+    partials: tuple[Partial, ...]
+    """The first counts the group's rows."""
+
+    @property
+    def unique_keys(self) -> list[tuple[str, ...]]:
+        return [self.keys]
+
+
+class Slices(Stage, frozen=True, kw_only=True):
+    """Partial results that are never stored. A group may come in several rows, so only a Merge can read them."""
+
+    keys: tuple[str, ...]
+    partials: tuple[Partial, ...]
+
+
+class Regroup(Stage, frozen=True, kw_only=True):
+    keys: tuple[str, ...]
+    outputs: tuple[Output, ...]
+    """Aggregates if `grouped`, else window functions. Other columns are the input's."""
+    grouped: bool
+
+    @property
+    def unique_keys(self) -> list[tuple[str, ...]]:
+        return [self.keys] if self.grouped else []
+
+
+class Top(Stage, frozen=True, kw_only=True):
+    keys: tuple[str, ...]
+    order: tuple[tuple[str, str], ...]
+    """Columns and their directions."""
+    limit: int
+    number: str | None = None
+    """The column for each row's place."""
+
+    @property
+    def unique_keys(self) -> list[tuple[str, ...]]:
+        return [self.keys] if self.limit == 1 else []
+
+
+class Session(Stage, frozen=True, kw_only=True):
+    keys: tuple[str, ...]
+    time: str
+    gap: int
+    """Microseconds."""
+    start: str
+    end: str
+    partials: tuple[Partial, ...] = ()
+    """With any, one row per session. With none, one per event."""
+
+    @property
+    def unique_keys(self) -> list[tuple[str, ...]]:
+        return [(*self.keys, self.start), (*self.keys, self.end)] if self.partials else []
+
+
+class Closed(Stage, frozen=True, kw_only=True):
+    """The windows that the event watermark has closed."""
+
+    source: str
+    end: str
+    comparison: Literal["<", "<="]
+
+
+class Full(Stage, frozen=True, kw_only=True):
+    query: str
+    """Reads its inputs by their ids, and `tables` by name."""
+    tables: tuple[str, ...] = ()
+    volatile: bool = False
+    """It can change when no input does."""
+    repeatable: bool = True
+    """Running it twice gives identical rows."""
+
+
+AnyStage: TypeAlias = (
+    Scan | Map | Union | Join | LeftJoin | Lookup | Merge | Slices | Regroup | Top | Session | Closed | Full
+)
+
+
+class Plan(Data, frozen=True, kw_only=True):
+    sql: str
+    """The user's query, with time windows written out: what a recompute runs."""
+    fingerprint: str
+    """Of the query's tokens and the settings that affect its rows."""
+    columns: Columns
+    stages: tuple[AnyStage, ...]
+    """Inputs first. The last has the model's columns."""
+    key: tuple[str, ...] = ()
+    """Columns that are unique in the model."""
+    mirrored: str | None = None
+    """A stage whose stored rows would repeat the model's, and which uses the model's table instead."""
+    mirror: dict[str, str] = {}
+    """The model's name for each column of that stage."""
+    exact: tuple[str, ...] | None = None
+    """If a recompute may rightly differ: the columns in which it still may not."""
+    events: str | None = None
+    """The source of a final model."""
+    late: "Plan | None" = None
+    """The plan of `<model>__late`."""
+
+    @property
+    def incremental(self) -> bool:
+        return all(stage.rule != "full" for stage in self.stages)
+
+    @property
+    def volatile(self) -> bool:
+        return any(isinstance(stage, Full) and stage.volatile for stage in self.stages)

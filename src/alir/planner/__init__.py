@@ -1,0 +1,1 @@
+"""SQL and the columns of its inputs in, a plan out. Nothing here reads a row."""

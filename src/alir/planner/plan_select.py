@@ -1,0 +1,112 @@
+"""Stages for one SELECT, clause by clause in the order that SQL evaluates them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from alir.plan import AnyStage
+from alir.planner import syntax
+from alir.planner.binder import Decline
+from alir.planner.blocks import Block
+from alir.planner.builder import Relation
+from alir.planner.context import Context
+from alir.planner.functions import is_call
+from alir.planner.plan_aggregates import Grouped, collect, group, group_by_sets
+from alir.planner.plan_joins import inner_join
+from alir.planner.plan_merges import distinct
+from alir.planner.plan_rankings import filtered, limited, top, window_functions
+from alir.planner.plan_subqueries import Subqueries
+from alir.planner.syntax import Node
+from alir.planner.windows.stages import close_windows, group_windows
+
+
+def plan_select(context: Context, block: Block, within: Sequence[str] = ()) -> Relation:
+    """With `within`, the block is evaluated once for each value of those columns, which the result keeps."""
+    builder = context.builder
+    subqueries = Subqueries(context, plan_select, plan_where)
+    if block.sets:
+        stage, block = _aggregate(context, block, within, subqueries)
+        stage = plan_where(context, [stage], syntax.conjuncts(block.having))
+    else:
+        stage = plan_where(context, block.inputs, block.where)
+    rest: list[Any] = [block.values, block.qualify, block.distinct_on, block.order]
+    stage, rest = subqueries.attach_all(stage, rest)
+    calls = collect(rest, lambda node: node["class"] == "WINDOW")
+    stage, columns = window_functions(builder, stage, calls, within)
+    values, qualify, distinct_on, order = _substitute(rest, calls, [syntax.column(name) for name in columns])
+    stage, names = builder.extend(filtered(builder, stage, syntax.conjuncts(qualify)), values)
+    named = [syntax.column(name) for name in names]
+    order = [{**entry, "expression": _chosen(entry["expression"], values, named)} for entry in order]
+    if block.distinct:
+        stage = distinct(builder, stage, [*within, *names])
+    elif distinct_on:
+        stage, keys = builder.extend(stage, [_chosen(key, values, named) for key in distinct_on])
+        stage = top(builder, stage, [*within, *keys], order, 1)
+    stage = limited(builder, stage, within, order, block.limit, block.offset)
+    return Relation(stage, tuple(zip((name for name, _ in block.outputs), names, strict=True)))
+
+
+def plan_where(context: Context, inputs: Sequence[AnyStage], conditions: Sequence[Node]) -> AnyStage:
+    subqueries = Subqueries(context, plan_select, plan_where)
+    inputs, plain, nested = list(inputs), [], []
+    for condition in conditions:
+        if not syntax.contains(condition, "SUBQUERY"):
+            plain.append(condition)
+        elif joined := subqueries.as_join(condition):
+            inputs.append(joined[0])
+            plain += joined[1]
+        else:
+            nested.append(condition)
+    stage = inner_join(context.builder, inputs, plain)
+    for condition in nested:
+        stage, condition = subqueries.attach_all(stage, condition)
+        stage = filtered(context.builder, stage, [condition])
+    return stage
+
+
+def _chosen(node: Node, values: list[Node], columns: list[Node]) -> Node:
+    return columns[values.index(node)] if node in values else node
+
+
+def _substitute(tree: Any, nodes: Sequence[Node], replacements: Sequence[Node]) -> Any:
+    def replace_node(node: Node) -> Node | None:
+        plain = syntax.aliased(node)
+        return replacements[nodes.index(plain)] if plain in nodes and node["class"] != "CONSTANT" else None
+
+    return syntax.rewrite(tree, replace_node)
+
+
+def _aggregate(context: Context, block: Block, within: Sequence[str], subqueries: Subqueries) -> tuple[AnyStage, Block]:
+    """The grouped stage, and the block with its later clauses written over that stage."""
+    builder = context.builder
+    later: list[Any] = [block.values, block.having, block.qualify, block.distinct_on, block.order]
+    calls = collect(later, lambda node: is_call(builder.binder, node, "aggregate"))
+    groupings = collect(later, lambda node: node["type"] == "GROUPING_FUNCTION")
+    if len(block.sets) > 1 and any(key["class"] == "CONSTANT" for key in block.groups):
+        raise Decline("a grouping set holds a constant", "Compute it in a CTE first")
+    shortcut = None if within or groupings or len(block.sets) > 1 else group_windows(context, block, calls)
+    if shortcut:
+        stage, keys, results = shortcut
+    else:
+        rows = plan_where(context, block.inputs, block.where)
+        rows, (groups, attached) = subqueries.attach_all(rows, [block.groups, calls])
+        rows, keys = builder.extend(rows, groups)
+        if any(child not in block.groups for node in groupings for child in node["children"]):
+            raise Decline("GROUPING(...) does not name a key as GROUP BY does", "Spell both the same way")
+        asked = [[keys[block.groups.index(child)] for child in node["children"]] for node in groupings]
+        sets = [[*within, *(keys[place] for place in places)] for places in block.sets]
+
+        def one(present: Sequence[str]) -> Grouped:
+            return group(builder, rows, [*present, *_closing_key(context, block)], attached)
+
+        stage, results = group_by_sets(builder, [*within, *keys], sets, attached, asked, one)
+    stage = close_windows(context, block, stage)
+    replacements = [*map(builder.node, results), *map(syntax.column, keys)]
+    values, having, qualify, on, order = _substitute(later, [*calls, *groupings, *block.groups], replacements)
+    outputs = [(name, value) for (name, _), value in zip(block.outputs, values, strict=True)]
+    return stage, replace(block, outputs=outputs, having=having, qualify=qualify, distinct_on=on, order=order)
+
+
+def _closing_key(context: Context, block: Block) -> list[str]:
+    """A final model's groups must keep their window's end."""
+    return [context.windowed[block.inputs[0].id].end] if context.final else []

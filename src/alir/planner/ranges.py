@@ -1,0 +1,107 @@
+"""How a range of one column limits another: through casts, truncations, and conditions on two times."""
+
+from collections.abc import Callable, Iterator
+
+from alir import sql
+from alir.change import ZONED, Column
+from alir.plan import VALUE, Link
+from alir.planner import syntax
+from alir.planner.syntax import Node
+
+_UNITS = {
+    **dict.fromkeys(("microsecond", "millisecond", "second", "minute"), "1 minute"),
+    **{unit: f"1 {unit}" for unit in ("hour", "day", "week", "month", "year", "decade")},
+    "quarter": "3 months",
+}
+_FORMATS = {"%Y": "1 year", "%Y-%m": "1 month", "%Y%m": "1 month", "%Y-%m-%d": "1 day", "%Y%m%d": "1 day"}
+# More than any clock change, which can move a local midnight.
+CLOCK_SLACK = "INTERVAL 3 HOUR"
+
+
+def time_link(known: str, implied: Column, before: str, after: str, start: str = VALUE) -> Link:
+    """The time `implied` is at most the interval `before` ahead of `start`, and `after` past it."""
+    base = f"CAST({start} AS {ZONED if implied.type == ZONED else 'TIMESTAMP'})"
+    slack = CLOCK_SLACK if implied.type == ZONED else "INTERVAL 1 SECOND" if implied.type == "TIMESTAMP_NS" else ""
+    low = f"{base} - {before}" + (f" - {slack}" if slack else "")
+    high = f"{base} + {after}" + (f" + {slack}" if slack else "")
+    return Link(known, implied.name, f"CAST({low} AS {implied.type})", f"CAST({high} AS {implied.type})")
+
+
+def link_through(node: Node, name: str, type_of: Callable[[Node], str], text: Callable[[Node], str]) -> Link | None:
+    """From the column `name`, which holds `node`, to the column that it is computed from."""
+    if inner := syntax.column_name(node):
+        return Link(name, inner)
+    for argument, width, start in _buckets(node, type_of, text):
+        below = link_through(argument, name, type_of, text)
+        source = Column("", type_of(argument))
+        if below is None or not (source.is_time if width else source.is_integer):
+            continue
+        step = time_link(name, source, "INTERVAL 0 DAY", width, start) if width else Link(name, "")
+        low, high = below.low.replace(VALUE, step.low), below.high.replace(VALUE, step.high)
+        # year() of an infinite time is NULL.
+        return Link(name, below.implied, low, high, strict=below.strict and start == VALUE)
+    return None
+
+
+def _buckets(
+    node: Node, type_of: Callable[[Node], str], text: Callable[[Node], str]
+) -> Iterator[tuple[Node, str, str]]:
+    """If `node` names the bucket that an argument is in: that argument, the bucket's width, and its start."""
+    name = syntax.function_name(node) if node["class"] == "FUNCTION" else None
+    given = syntax.arguments(node) if name else []
+    first = (syntax.literal_text(given[0], "STRING") or "").lower().removesuffix("s") if given else ""
+    if node["class"] == "CAST" and not node["try_cast"]:
+        result = Column("", type_of(node))
+        if result.type in ("DATE", "TIMESTAMP", ZONED):
+            yield node["child"], "INTERVAL 1 DAY" if result.type == "DATE" else "INTERVAL 1 SECOND", VALUE
+        elif result.is_integer:
+            yield node["child"], "", VALUE
+    elif name == "date" and len(given) == 1:
+        yield given[0], "INTERVAL 1 DAY", VALUE
+    elif name in ("date_trunc", "datetrunc") and first in _UNITS:
+        yield given[1], f"INTERVAL '{_UNITS[first]}'", VALUE
+    elif name == "time_bucket" and len(given) == 2 and not syntax.references(given[0]):
+        # On a zoned time its buckets follow UTC, so a month there may end on another local day.
+        spare = f"to_days(CASE WHEN CAST({text(given[0])} AS INTERVAL) >= INTERVAL 28 DAY THEN 4 ELSE 0 END)"
+        yield given[1], f"(CAST({text(given[0])} AS INTERVAL) + {spare})", VALUE
+    elif name == "year" or (name in ("date_part", "datepart") and first == "year"):
+        yield given[-1], "INTERVAL 1 YEAR", f"make_date({VALUE}, 1, 1)"
+    elif name == "strftime" and (spelling := syntax.literal_text(given[-1], "STRING")) in _FORMATS:
+        yield given[0], f"INTERVAL '{_FORMATS[spelling]}'", f"strptime({VALUE}, {sql.text(spelling)})"
+
+
+def band_links(conditions: list[Node], types: dict[str, str], text: Callable[[Node], str]) -> list[Link]:
+    """Links between two times that conditions keep within a constant distance of each other."""
+    limits: dict[tuple[str, str], str] = {}  # (a, b): a <= b + this
+    for lesser, greater in (pair for condition in conditions for pair in _inequalities(condition)):
+        a, b = _shifted(lesser, text), _shifted(greater, text)
+        if a and b and types[a[0]] == types[b[0]] and Column("", types[a[0]]).is_time:
+            # Months differ in length, so a shift by months cannot be undone exactly.
+            spare = " + ".join(f"to_days(4 * abs(sign(month({s}) + 12 * year({s})))::INT)" for s in (a[1], b[1]))
+            limits[a[0], b[0]] = f"({b[1]} - {a[1]} + {spare})"
+    return [
+        time_link(b, Column(a, types[a]), limits[b, a], after) for (a, b), after in limits.items() if (b, a) in limits
+    ]
+
+
+def _inequalities(node: Node) -> list[tuple[Node, Node]]:
+    if node["class"] == "BETWEEN":
+        return [(node["lower"], node["input"]), (node["input"], node["upper"])]
+    sign = syntax.COMPARISONS.get(node["type"], "") if node["class"] == "COMPARISON" else ""
+    if sign in ("<", "<="):
+        return [(node["left"], node["right"])]
+    return [(node["right"], node["left"])] if sign in (">", ">=") else []
+
+
+def _shifted(node: Node, text: Callable[[Node], str]) -> tuple[str, str] | None:
+    """A column plus a constant interval."""
+    if name := syntax.column_name(node):
+        return name, "INTERVAL 0 DAY"
+    sign = syntax.function_name(node)
+    given = syntax.arguments(node) if sign in ("+", "-") else []
+    if len(given) != 2 or not (name := syntax.column_name(given[0])) or syntax.references(given[1]):
+        return None
+    is_interval = given[1].get("type_expr", {}).get("type_name", "").lower() == "interval"
+    if is_interval or (syntax.function_name(given[1]) or "").startswith("to_"):
+        return name, f"(INTERVAL 0 DAY {sign} {text(given[1])})"
+    return None

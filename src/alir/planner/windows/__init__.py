@@ -1,0 +1,1 @@
+"""Time windows: tumble, hop, cumulate and session."""

@@ -1,0 +1,28 @@
+"""The order in which models run."""
+
+import graphlib
+from collections.abc import Collection, Iterable, Mapping
+
+from alir.errors import ProjectError
+
+
+def dependency_order(reads: Mapping[str, Collection[str]]) -> list[str]:
+    """The keys of `reads`, each after those that it reads."""
+    try:
+        return [name for name in graphlib.TopologicalSorter(reads).static_order() if name in reads]
+    except graphlib.CycleError as error:
+        cycle = " reads ".join(reversed(error.args[1]))
+        raise ProjectError(f"the models form a cycle: {cycle}. Make one of them read something else.") from None
+
+
+def connected(reads: Mapping[str, Collection[str]], names: Iterable[str]) -> set[str]:
+    """`names`, all that they read, and all that reads any of that: a reader left out would need a rebuild later."""
+    chosen = set(names)
+    order = dependency_order(reads)
+    for name in reversed(order):
+        if name in chosen:
+            chosen.update(reads[name])
+    for name in order:
+        if chosen.intersection(reads[name]):
+            chosen.add(name)
+    return chosen

@@ -1,0 +1,28 @@
+"""Recompute the stage and emit the difference, so that later stages stay incremental."""
+
+from alir import sql
+from alir.change import Bounds, Change, cast_list, difference, no_rows
+from alir.plan import Full
+from alir.rules.work import Rule, Work
+
+
+def _rows(work: Work, stage: Full, _bounds: Bounds) -> str:
+    query = sql.defining({id_: f"SELECT * FROM {work.rows(id_)}" for id_ in stage.inputs}, stage.query)
+    return f"SELECT {cast_list(stage.columns)} FROM ({query})"
+
+
+def _update(work: Work, stage: Full) -> Change | None:
+    changed = any(work.feeds[table].change for table in stage.tables) or any(map(work.settled, stage.inputs))
+    if not (changed or stage.volatile):
+        return None
+    new = work.engine.scratch(_rows(work, stage, {})).sql
+    return work.keep(difference(stage.columns, new, work.stored(stage)))
+
+
+def _audit(work: Work, stage: Full) -> str:
+    if not stage.repeatable:  # A second run proves nothing about the first.
+        return f"SELECT *, 1 AS _alir_weight FROM ({no_rows(stage.columns)})"
+    return difference(stage.columns, f"({_rows(work, stage, {})})", work.stored(stage))
+
+
+FULL = Rule(_rows, _update, _audit)

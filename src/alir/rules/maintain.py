@@ -1,0 +1,81 @@
+"""Running a plan: building a model, and updating it from its inputs' changes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from alir import plan as stages
+from alir import sql
+from alir.change import Change, column_list
+from alir.engines.protocol import Engine
+from alir.plan import EVENT_WATERMARK, EVENTS, AnyStage, Plan
+from alir.rules import closed, full, join, lookup, merge, regroup, session, top
+from alir.rules.map import MAP, SCAN, UNION
+from alir.rules.work import Feed, Rule, Work
+
+_RULES: Mapping[type, Rule] = {
+    stages.Scan: SCAN,
+    stages.Map: MAP,
+    stages.Union: UNION,
+    stages.Join: join.JOIN,
+    stages.LeftJoin: join.LEFT_JOIN,
+    stages.Lookup: lookup.LOOKUP,
+    stages.Merge: merge.MERGE,
+    stages.Slices: merge.SLICES,
+    stages.Regroup: regroup.REGROUP,
+    stages.Top: top.TOP,
+    stages.Session: session.SESSION,
+    stages.Closed: closed.CLOSED,
+    stages.Full: full.FULL,
+}
+
+
+@dataclass(frozen=True)
+class Update:
+    change: Change | None
+    recomputed: str | None
+    """Why a stage read a whole input, if one did."""
+
+
+def begin(engine: Engine, name: str, plan: Plan, feeds: Mapping[str, Feed]) -> Work:
+    return Work(engine, name, plan, feeds, _RULES)
+
+
+def build(work: Work) -> int:
+    """Store every stage and the model from whole inputs. Returns the model's row count."""
+    for stage in work.plan.stages:
+        if stage.stored:
+            rows = work.rule(stage).rows(work, stage, {})
+            work.engine.create(work.table(stage), f"SELECT {column_list(stage.columns)} FROM ({rows})")
+    return work.engine.create(sql.public(work.name), f"SELECT * FROM {work.rows(work.plan.stages[-1].id)}").rows
+
+
+def recompute(work: Work) -> str:
+    """The user's own query, with the model's column names and types."""
+    plan, tables = work.plan, {}
+    if plan.events:
+        feed = work.feeds[plan.events]
+        watermark = sql.typed(feed.watermarks[1], plan.late.columns[-1].type if plan.late else "TIMESTAMP")
+        tables = {EVENTS: f"SELECT * FROM {feed.table}", EVENT_WATERMARK: f"SELECT {watermark} AS watermark"}
+    listed = ", ".join(f"CAST(#{i} AS {c.type}) AS {sql.name(c.name)}" for i, c in enumerate(plan.columns, 1))
+    return sql.defining(tables, f"SELECT {listed} FROM ({plan.sql}\n)")
+
+
+def update(work: Work, after_stage: Callable[[AnyStage], None] | None = None) -> Update:
+    recomputed = None
+    for stage in work.plan.stages:
+        work.changes[stage.id] = work.rule(stage).update(work, stage)
+        if stage.rule == "full" and _reads_a_change(work, stage):
+            recomputed = stage.reason
+        if stage.stored and (change := work.settled(stage.id)):
+            work.engine.apply(work.table(stage), change, stage.columns, next(iter(stage.unique_keys), ()))
+        if stage is work.plan.stages[-1] and (change := work.settled(stage.id)):
+            work.engine.apply(sql.public(work.name), change, work.plan.columns, work.plan.key)
+        if after_stage:
+            after_stage(stage)
+    return Update(work.changes[work.plan.stages[-1].id], recomputed)
+
+
+def _reads_a_change(work: Work, stage: AnyStage) -> bool:
+    if isinstance(stage, stages.Full) and (stage.volatile or any(work.feeds[t].change for t in stage.tables)):
+        return True
+    return any(work.changes[id_] for id_ in stage.inputs)

@@ -1,0 +1,50 @@
+"""Recompute only the keys that a change touches, and emit the difference from the stored rows.
+
+The old rows are always the stored ones. A recomputed past could break a tie the other way.
+"""
+
+from alir import sql
+from alir.change import Bounds, Change, difference
+from alir.plan import Regroup
+from alir.rules.audit import helpers, wrong_rows
+from alir.rules.partials import grouped
+from alir.rules.work import Rule, Work, matching
+
+
+def _computed(stage: Regroup, relation: str, *also: str) -> str:
+    results = [f"{output.sql} AS {sql.name(output.name)}" for output in stage.outputs]
+    if stage.grouped:
+        return grouped(stage.keys, [*results, *also], relation)
+    own = {output.name for output in stage.outputs}
+    passed = [sql.name(name) for name in stage.names if name not in own]
+    return f"SELECT {', '.join([*passed, *results, *also])} FROM {relation}"
+
+
+def _rows(work: Work, stage: Regroup, _bounds: Bounds) -> str:
+    return _computed(stage, work.rows(stage.inputs[0]))
+
+
+def _update(work: Work, stage: Regroup) -> Change | None:
+    (source,) = stage.inputs
+    change = work.changes[source]
+    if change and change.deletes:
+        change = work.settled(source)
+    if change is None:
+        return None
+    touched = work.engine.scratch(f"SELECT DISTINCT {sql.names(stage.keys) or 'true'} FROM {change.sql}")
+    if not touched.rows:
+        return None
+    bounds = work.bounds(touched.sql, stage.pick(stage.keys), source, stage.id)
+    new = _computed(stage, matching(work.rows(source, bounds), stage.keys, touched.sql))
+    return work.keep(
+        difference(stage.columns, f"({new})", matching(work.stored(stage, bounds), stage.keys, touched.sql))
+    )
+
+
+def _audit(work: Work, stage: Regroup) -> str:
+    leeways = {output.name: output.leeway for output in stage.outputs if output.leeway}
+    fresh = _computed(stage, work.rows(stage.inputs[0]), *helpers(leeways))
+    return wrong_rows(stage.columns, work.stored(stage), f"({fresh})", leeways)
+
+
+REGROUP = Rule(_rows, _update, _audit)

@@ -1,0 +1,65 @@
+"""top(A + inserts) = top(top(A) + inserts). Only a key that loses one of its stored rows is read again."""
+
+from alir import sql
+from alir.change import WEIGHT, Bounds, Change, Columns, column_list, difference, identical
+from alir.plan import Top
+from alir.rules.work import Rule, Work, matching, only
+
+_NEWCOMER = 2**62
+
+
+def _passed(stage: Top) -> Columns:
+    return tuple(column for column in stage.columns if column.name != stage.number)
+
+
+def _first(stage: Top, relation: str, *ties: str) -> str:
+    order = ", ".join([*(f"{sql.name(name)} {direction}" for name, direction in stage.order), *ties])
+    order = f"ORDER BY {order}" if order else ""
+    if not stage.keys:
+        relation = f"(SELECT * FROM {relation} {order} LIMIT {stage.limit})"
+    partition = f"PARTITION BY {sql.names(stage.keys)}" if stage.keys else ""
+    number = sql.name(stage.number or "_alir_place")
+    numbered = f"SELECT *, row_number() OVER ({partition} {order}) AS {number} FROM {relation}"
+    return f"SELECT {column_list(stage.columns)} FROM ({numbered}) WHERE {number} <= {stage.limit}"
+
+
+def _rows(work: Work, stage: Top, _bounds: Bounds) -> str:
+    return _first(stage, work.rows(stage.inputs[0]))
+
+
+def _update(work: Work, stage: Top) -> Change | None:
+    (source,) = stage.inputs
+    change = work.settled(source)
+    if change is None:
+        return None
+    columns, keys = _passed(stage), stage.pick(stage.keys)
+    listed = column_list(columns)
+    near = work.stored(stage, work.bounds(change.sql, keys, stage.id))
+    old = work.engine.scratch(f"SELECT * FROM {matching(near, stage.keys, change.sql)}").sql
+    # In a tie the stored rows keep their places.
+    place = sql.name(stage.number) if stage.number in stage.names else "0"
+    seniors = f"SELECT {listed}, {place} AS _alir_since FROM {old}"
+    candidates = f"({seniors} UNION ALL SELECT *, {_NEWCOMER} FROM {only(columns, change, '>')})"
+    if change.deletes:
+        lost = f"{old} t SEMI JOIN {only(columns, change, '<')} d ON {identical(columns, 't', 'd')}"
+        stale = work.engine.scratch(f"SELECT DISTINCT {sql.names(stage.keys) or 'true'} FROM {lost}")
+        if stale.rows:
+            rows = matching(work.rows(source, work.bounds(stale.sql, keys, source)), stage.keys, stale.sql)
+            others = matching(candidates, stage.keys, stale.sql, anti=True)
+            candidates = f"(SELECT * FROM {others} UNION ALL SELECT {listed}, {_NEWCOMER} FROM {rows})"
+    return work.keep(difference(stage.columns, f"({_first(stage, candidates, '_alir_since')})", old))
+
+
+def _audit(work: Work, stage: Top) -> str:
+    """Any choice among ties is right: the sort keys must match, and each stored row must be a real one."""
+    stored, rows = work.stored(stage), work.rows(stage.inputs[0])
+    fresh = f"({_first(stage, rows)})"
+    ranks = stage.pick((*stage.keys, *(name for name, _ in stage.order), stage.number or ""))
+    checks = [f"SELECT * FROM ({difference(_passed(stage), rows, stored)}) WHERE {WEIGHT} < 0"]
+    checks += [difference(ranks, fresh, stored)] if ranks else []
+    wrong = " OR ".join(f"EXISTS ({check})" for check in checks)
+    counts = f"(SELECT count(*) FROM {stored}) <> (SELECT count(*) FROM {fresh})"
+    return f"SELECT * FROM ({difference(stage.columns, fresh, stored)}) WHERE {wrong} OR {counts}"
+
+
+TOP = Rule(_rows, _update, _audit)

@@ -1,0 +1,135 @@
+"""One model's stages during one run: their rows as they are now, and the changes that brought them there."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from alir import sql
+from alir.change import Bounds, Change, Column, Span, column_list, net, weighted, within
+from alir.engines.protocol import Engine
+from alir.plan import VALUE, AnyStage, Link, Plan, Scan
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A table that a plan reads, already at its new state."""
+
+    table: str
+    change: Change | None = None
+    watermarks: tuple[str | None, str | None] = (None, None)
+    """An event log's watermark before and after."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    rows: Callable[["Work", Any, Bounds], str]
+    """A query for the stage's rows, from its inputs' rows."""
+    update: Callable[["Work", Any], Change | None]
+    """Its change, from its inputs' changes. Its stored rows are still the old ones."""
+    audit: Callable[["Work", Any], str] | None = None
+    """A weighted query of the stored rows that are wrong, where a recompute need not be identical."""
+
+
+class Work:
+    def __init__(
+        self, engine: Engine, name: str, plan: Plan, feeds: Mapping[str, Feed], rules: Mapping[type, Rule]
+    ) -> None:
+        self.engine, self.name, self.plan, self.feeds = engine, name, plan, feeds
+        self.stages = {stage.id: stage for stage in plan.stages}
+        self.changes: dict[str, Change | None] = {}
+        self.estimates: set[str] = set()
+        """Stages whose change is only a query so far: its counts are upper limits, and it may cancel out."""
+        self._rules = rules
+        self._large: dict[str, bool] = {}
+
+    def rule(self, stage: AnyStage) -> Rule:
+        return self._rules[type(stage)]
+
+    def table(self, stage: AnyStage) -> str:
+        if stage.id == self.plan.mirrored:
+            return sql.public(self.name)
+        return sql.private(f"{stage_prefix(self.name)}{stage.id.rpartition('_')[2]}")
+
+    def stored(self, stage: AnyStage, bounds: Bounds | None = None) -> str:
+        names = self.plan.mirror if stage.id == self.plan.mirrored else {name: name for name in stage.names}
+        return bounded(f"SELECT {renaming(names)} FROM {self.table(stage)}", bounds)
+
+    def rows(self, id_: str, bounds: Bounds | None = None) -> str:
+        stage = self.stages[id_]
+        bounds = {name: span for name, span in (bounds or {}).items() if name in stage.names}
+        return self.stored(stage, bounds) if stage.stored else f"({self.rule(stage).rows(self, stage, bounds)})"
+
+    def before(self, id_: str, bounds: Bounds) -> str:
+        """The rows before the change, as a weighted relation: those of now, minus the change."""
+        columns, change = self.stages[id_].columns, self.settled(id_)
+        now = weighted(columns, self.rows(id_, bounds), 1)
+        return f"({sql.union([now, weighted(columns, change.sql, '-_alir_weight')]) if change else now})"
+
+    def settled(self, id_: str) -> Change | None:
+        """The stage's change with true counts, and without the updates that its columns do not show."""
+        change = self.changes[id_]
+        if change and id_ in self.estimates:
+            self.estimates.remove(id_)
+            query = weighted(self.stages[id_].columns, change.sql)
+            mixed = change.deletes and change.inserts
+            self.changes[id_] = self.keep(net(self.stages[id_].columns, query) if mixed else query, change.deletes)
+        return self.changes[id_]
+
+    def keep(self, query: str, deletes: object = True) -> Change | None:
+        change = self.engine.change(query, deletes=bool(deletes))
+        return change if change.rows else None
+
+    def is_large(self, id_: str) -> bool:
+        """Whether reading less of the stage could pay for working out what to skip."""
+        if id_ not in self._large:
+            stage = self.stages[id_]
+            if isinstance(stage, Scan):
+                self._large[id_] = self.engine.is_large(self.feeds[stage.table].table)
+            elif stage.stored or stage.id == self.plan.mirrored:
+                self._large[id_] = self.engine.is_large(self.table(stage))
+            else:
+                self._large[id_] = any(map(self.is_large, stage.inputs))
+        return self._large[id_]
+
+    def bounds(self, relation: str, columns: Sequence[Column], *for_stages: str) -> Bounds:
+        return self.engine.bounds(relation, columns) if columns and any(map(self.is_large, for_stages)) else {}
+
+
+def stage_prefix(model: str) -> str:
+    return f"stage:{model}/"
+
+
+def renaming(names: Mapping[str, str]) -> str:
+    """A select list that gives each key of `names` the column that it maps to."""
+    return ", ".join(f"{sql.name(old)} AS {sql.name(new)}" for new, old in names.items())
+
+
+def bounded(query: str, bounds: Bounds | None) -> str:
+    return f"(SELECT * FROM ({query}) WHERE {within(bounds)})" if bounds else f"({query})"
+
+
+def matching(relation: str, keys: Sequence[str], others: str, *, anti: bool = False) -> str:
+    """The rows of `relation` whose key is in `others`, or is not."""
+    return f"(SELECT t.* FROM {relation} t {'ANTI' if anti else 'SEMI'} JOIN {others} k ON {sql.same(keys, 't', 'k')})"
+
+
+def only(columns: Sequence[Column], change: Change, sign: str) -> str:
+    return f"(SELECT {column_list(columns)} FROM {change.sql} WHERE _alir_weight {sign} 0)"
+
+
+def implied(bounds: Bounds, links: Iterable[Link]) -> Bounds:
+    """What `bounds` say of the columns that `links` lead to, in one step."""
+    found: dict[str, Span] = {}
+    for link in links:
+        span = bounds.get(link.known)
+        if span and link.implied not in found and (link.strict or not span.nulls):
+            ranges = tuple((link.low.replace(VALUE, low), link.high.replace(VALUE, high)) for low, high in span.ranges)
+            found[link.implied] = Span(ranges, span.nulls)
+    return found
+
+
+def spread(bounds: Bounds, links: Sequence[Link]) -> Bounds:
+    """`bounds`, and what follows from them through any chain of `links`."""
+    while len(wider := {**implied(bounds, links), **bounds}) > len(bounds):
+        bounds = wider
+    return bounds

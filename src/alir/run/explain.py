@@ -1,0 +1,72 @@
+"""`alir explain`: how each source is loaded and each model is maintained, and why."""
+
+from collections.abc import Sequence
+
+from alir import sql
+from alir.change import Change
+from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.recorder import Recorder
+from alir.plan import AnyStage, Plan
+from alir.results import ExplainResult, ModelPlan, StagePlan
+from alir.rules import maintain
+from alir.rules.work import Feed
+from alir.run.options import RunOptions
+from alir.run.planning import Planned, new_copy, open_planner, stored_copies
+from alir.run.reading import Reader, Sources, describe_failure
+
+
+def explain(sources: Sources, names: Sequence[str], wait: float, with_sql: bool) -> ExplainResult:
+    project = sources.project
+    with open_warehouse(project, write=False, wait=wait) as warehouse, open_planner(project, warehouse) as planner:
+        chosen = planner.choose(names)
+        reader = Reader(project, warehouse, RunOptions(wait=wait))
+        copies, failures = stored_copies(warehouse), {}
+        with reader.sharing():
+            for name in (name for name in project.sources if name in chosen):
+                try:
+                    columns = copies[name].columns if name in copies else sources[name].columns(reader.reading(name))
+                    if columns:
+                        copies[name] = new_copy(project, name, columns)
+                except Exception as error:
+                    failures[name] = describe_failure(project, name, error)
+        shown = [planned for name, planned in planner.plan(copies, chosen).items() if not names or name in names]
+        read = {planner.owners[table] for planned in shown for table in planned.inputs}
+        loads = {
+            name: sources[name].explain(warehouse.sources.get(name))
+            for name in project.sources
+            if not names or name in names or name in read
+        }
+        models = {}
+        for planned in shown:
+            parents = list(dict.fromkeys(planner.owners[table] for table in planned.inputs))
+            record = warehouse.models.get(planned.model.name)
+            if planned.plan is None:
+                failure = next((failures[parent] for parent in parents if parent in failures), None)
+                waiting = f'model "{planned.model.name}" has no plan yet: {planned.waiting}.'
+                found = ModelPlan(False, [], parents, planned.error or failure or waiting)
+            elif record and not record.staged and record.fingerprint == planned.plan.fingerprint:
+                reason = "its stages failed on the loaded rows while the query as written ran; each change tries again"
+                found = ModelPlan(False, [StagePlan("full", reason, [planned.plan.sql] * with_sql)], parents)
+            else:
+                found = ModelPlan(planned.plan.incremental, _stages(planned, planned.plan, with_sql), parents)
+            models[planned.model.name] = found
+    return ExplainResult(not any(model.error for model in models.values()), loads, models)
+
+
+def _stages(planned: Planned, plan: Plan, with_sql: bool) -> list[StagePlan]:
+    """The statements are those of a run in which every input has both inserts and deletes."""
+    recorder = Recorder()
+    listed: list[StagePlan] = []
+
+    def after_stage(stage: AnyStage) -> None:
+        if stage.reason:
+            listed.append(StagePlan(stage.rule, stage.reason))
+        if listed and with_sql:
+            listed[-1].sql.extend(recorder.take())
+
+    feeds = {
+        table: Feed(sql.public(table), Change(sql.name(f"change of {table}"), 2, 1), ("old watermark", "new watermark"))
+        for table in planned.inputs
+    }
+    maintain.update(maintain.begin(recorder, planned.model.name, plan, feeds), after_stage)
+    return listed

@@ -1,0 +1,26 @@
+"""Hand-picked queries. Each case is `-- name: the rules it must use[, any]` and a query; `any` allows ties."""
+
+import re
+import zlib
+from pathlib import Path
+
+import pytest
+
+from tests.models.harness import harness, random_batches, rules_of
+
+CASES = [
+    pytest.param(query.strip().rstrip(";"), rules.split(), bool(choice), id=f"{path.stem}: {name}")
+    for path in sorted(Path(__file__).with_name("cases").glob("*.sql"))
+    for name, rules, choice, query in re.findall(r"^-- (.*): ([\w ]+)(, any)?\n((?:.+\n?)+)", path.read_text(), re.M)
+]
+
+
+@pytest.mark.parametrize(("query", "rules", "has_choice"), CASES)
+def test_a_model_equals_its_query_after_every_batch(query, rules, has_choice):
+    seed = zlib.crc32(query.encode())
+    with harness(query) as case:
+        for script in random_batches(seed, count=7):
+            case.step(script, exact=not has_choice)
+        plan, check = case.inspect()
+    assert rules_of(plan) == rules, [stage.reason for stage in plan.stages]
+    assert check.ok, check
