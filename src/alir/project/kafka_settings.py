@@ -1,7 +1,51 @@
 """The settings of a Kafka source."""
 
-from alir.project.source_settings import SourceSettings
+import re
+from typing import Any, Literal
+
+from alir.project.text_settings import TextSettings
+
+FIXED = {
+    "auto.offset.reset": "error",
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "isolation.level": "read_committed",
+    "allow.auto.create.topics": False,
+}
+"""The client settings on which loading each message once depends."""
 
 
-class KafkaSettings(SourceSettings, kw_only=True, frozen=True):
+class KafkaSettings(TextSettings, kw_only=True, frozen=True):
     url: str
+    topic: str | None = None
+    start: Literal["earliest", "latest"] = "earliest"
+    on_gap: Literal["stop", "skip"] = "stop"
+    client: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"[^\s/@?,]+(,[^\s/@?,]+)*", self.brokers):
+            raise ValueError(
+                'url must list only brokers, like "kafka://one:9092,two:9092". '
+                "Name the topic with topic, and put credentials under client"
+            )
+        for name in self.client_settings:
+            if name in FIXED or name == "bootstrap.servers":
+                raise ValueError(f'the client setting "{name}" is managed by alir. Remove it')
+
+    @property
+    def brokers(self) -> str:
+        return self.url.removeprefix("kafka://").rstrip("/")
+
+    @property
+    def client_settings(self) -> dict[str, Any]:
+        return _flattened(self.client, "")
+
+
+def _flattened(table: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """TOML reads an unquoted sasl.username as a table within a table."""
+    flat = {}
+    for name, value in table.items():
+        flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+    return flat

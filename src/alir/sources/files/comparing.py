@@ -1,0 +1,74 @@
+"""A copy against its files, for `alir verify`."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from alir import sql
+from alir.change import WEIGHT, Columns, identical, net, weighted
+from alir.sources.files.gather import Gathering
+from alir.sources.files.ledger import Entry, among
+from alir.sources.files.parse import Job, read_file, type_gathered
+from alir.sources.files.position import Position
+from alir.sources.files.revision import FILE
+from alir.sources.files.store import Store
+from alir.sources.files.survey import Survey
+from alir.sources.files.versions import every_version
+from alir.sources.protocol import Comparison
+from alir.sources.schema import find_column
+from alir.sources.text.batch import PART
+from alir.sources.text.columns import ColumnForms
+
+
+def compare(store: Store, gathering: Gathering, position: Position, survey: Survey) -> Comparison:
+    """The rows of each file, up to its position, against those stored from it."""
+    reading, settings, session = gathering.reading, gathering.settings, gathering.reading.session
+    assert reading.copy
+    loaded: list[int] = []
+    given: list[int] = []
+    pending: list[int] = []
+    rolling: list[int] = []
+    for finding in survey.findings:
+        file, entry = finding.file, finding.entry
+        whole = Job(file, Entry(position.new_id(), file.name))
+        if entry and finding.grown:
+            onward = replace(entry, id=position.new_id())
+            pending += read_file(store, gathering, Job(file, onward, finding.prefix)).entry.ids
+        if entry is None or not entry.size or (finding.rewritten and entry.gone):
+            pending += read_file(store, gathering, whole).entry.ids
+        elif not entry.overlapped:
+            limit = (entry.offset if finding.grown else entry.size) if finding.intact else None
+            read = read_file(store, gathering, whole, limit).entry
+            with_tail = not finding.intact or (entry.tail is not None and not finding.grown)
+            (rolling if finding.rewritten and settings.deletes == "keep" else given).extend(read.ids[: 1 + with_tail])
+            loaded += entry.ids[: 1 + with_tail] if settings.deletes != "keep" or finding.intact else []
+    if settings.deletes == "apply":
+        loaded += [id_ for entry in survey.gone for id_ in entry.ids]
+    forms = ColumnForms(reading, settings, position.forms, reading.copy.table, gathering.place)
+    typed = type_gathered(store, gathering, forms, session.scratch, f"{PART} AS {FILE.name}")
+    columns = forms.columns
+    stored = every_version(reading, columns)
+    rows = typed.rows.sql if typed else f"(SELECT * FROM {stored} LIMIT 0)"
+
+    def of(relation: str, ids: Sequence[int]) -> str:
+        return f"(SELECT * FROM {relation} WHERE {among(FILE.name, ids)})"
+
+    sides = net(columns, weighted(columns, of(rows, given), 1), weighted(columns, of(stored, loaded), -1))
+    if settings.event_time:
+        sides = _for_event_log(sides, stored, columns, settings.key_names, keep=settings.deletes == "keep")
+    waiting = session.count(of(rows, pending))
+    if rolling:
+        unseen = net(columns, weighted(columns, of(rows, rolling), 1), weighted(columns, stored, -1))
+        waiting += session.count(f"({unseen}) WHERE {WEIGHT} > 0")
+    retained = bool(survey.gone) and settings.deletes != "apply"
+    note = "rows kept from removed or rewritten files have nothing to be compared with" if retained else None
+    return Comparison(columns, session.change(sides), waiting, note)
+
+
+def _for_event_log(difference: str, stored: str, columns: Columns, key: Sequence[str], *, keep: bool) -> str:
+    """A repeated key is not missing; and under `keep`, the rows of a file's earlier versions are not extra."""
+    keyed = [find_column(columns, name, "key") for name in key]
+    missing = f"SELECT * FROM (SELECT * FROM ({difference}) WHERE {WEIGHT} > 0) d"
+    if keyed:
+        missing += f" ANTI JOIN {stored} s ON {identical(keyed, 'd', 's')}"
+    return missing if keep else sql.union([missing, f"SELECT * FROM ({difference}) WHERE {WEIGHT} < 0"])

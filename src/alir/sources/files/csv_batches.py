@@ -1,0 +1,91 @@
+"""CSV records as batches. Both ways of splitting them give the same fields for a regular file."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from alir import sql
+from alir.sources.files.layout import Layout
+from alir.sources.text.batch import LINE, MOST_RECORD, PART, PROBLEM, RAW, Batch, Cell
+from alir.sources.text.form import matches
+from alir.sources.text.spool import EXTRA, Spool, path_list
+
+_QUOTED = '"(?:[^"]|"")*"'
+
+
+def bulk_batch(layout: Layout, paths: Sequence[Path], per_file: str, *, header: bool) -> Batch:
+    """Through the engine's own reader, which fails on anything irregular. `per_file` gives PART and EXTRA."""
+    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(layout.names)))
+    rows = (
+        f"read_csv({path_list(paths)}, auto_detect = false, header = {header}, delim = {sql.text(layout.delimiter)}, "
+        f"quote = '\"', escape = '\"', strict_mode = true, allow_quoted_nulls = false, compression = 'none', "
+        f"hive_partitioning = false, columns = {{{columns}}})"
+    )
+    blank = matches(f"concat({', '.join(f'c{index}' for index in range(len(layout.names)))})", r"[\s\x1a]*")
+    return Batch(
+        f"(SELECT *, {per_file}, NULL::BIGINT AS {LINE}, NULL::VARCHAR AS {RAW}, NULL::VARCHAR AS {PROBLEM} "
+        f"FROM {rows} WHERE CASE WHEN c0 >= '!' THEN true ELSE NOT {blank} END)",
+        _cells(layout),
+        located=False,
+        commas=layout.delimiter == ",",
+    )
+
+
+def spooled_batch(layout: Layout, spool: Spool, *, unended: bool) -> Batch:
+    """Takes short rows and any line end, and knows each record's line."""
+    width, delimiter = len(layout.names), layout.delimiter
+    mark = f"\\x{{{ord(delimiter):x}}}" if delimiter else ""
+    space = "" if delimiter == " " else " *" if layout.padded else " ?"
+    other = f"[^{mark}]" if delimiter else "(?s:.)"
+    first = f'[^ "{mark}]'
+    lead = {"": "", " ?": f'| |(?: [^"{mark}]){other}*', " *": f"| +(?:{first}{other}*)?"}[space]
+    field = f"(?:{space}{_QUOTED}{'' if delimiter == ' ' else ' *'}|{first}{other}*{lead}|)"
+    if delimiter:
+        each = sql.text(f"(?:{space}{_QUOTED})?{other}*{mark}")
+        quoted = f"list_transform(regexp_extract_all({RAW} || {sql.text(delimiter)}, {each}), lambda f: f[:-2])"
+        split = f"CASE WHEN quoted THEN {quoted} ELSE string_split({RAW}, {sql.text(delimiter)}) END"
+        blank, well_formed = rf'(?:[\s\x1a]*(?:"\s*"\s*)?(?:{mark}|$))*', f"{field}(?:{mark}{field})*"
+    else:
+        split, blank, well_formed = f"[{RAW}]", r"[\s\x1a]*", field
+    surplus = matches(f"array_to_string(f[{width + 1}:], '')", r'(?:\s|"")*')
+    count = f"'the row has ' || len(f) || ' fields, and the header {width}'"
+    problem = (
+        f"CASE WHEN {PROBLEM} IS NOT NULL THEN {PROBLEM} "
+        f"WHEN quoted AND NOT {matches(RAW, well_formed)} THEN 'text follows the closing quote of a field' "
+        f"WHEN len(f) > {width} AND NOT {surplus} THEN {count} WHEN {unended} AND len(f) < {width} THEN {count} END"
+    )
+    cells = ", ".join(f"{_unquoted(f'f[{i + 1}]', space, layout.padded)} AS c{i}" for i in range(width))
+    # Files that were joined end to end repeat their header.
+    repeated = f" AND ltrim({RAW}, chr(65279)) <> {sql.text(layout.header)}" if layout.header and width > 1 else ""
+    return Batch(
+        f"(SELECT {PART}, {LINE}, {RAW}, {EXTRA}, {problem} AS {PROBLEM}, {cells} FROM (SELECT *, {split} AS f FROM "
+        f"(SELECT *, contains({RAW}, '\"') AS quoted FROM {spool.sql} WHERE NOT {matches(RAW, blank)}{repeated})))",
+        _cells(layout),
+        unended=unended,
+        open_field=layout.names[-1] if unended else None,
+        commas=delimiter == ",",
+    )
+
+
+def _unquoted(field: str, space: str, padded: bool) -> str:
+    bare = f"trim({field}, ' ')" if padded else field
+    return (
+        f"CASE WHEN quoted AND regexp_matches({field}, '^{space}\"') "
+        f"THEN replace(trim({field}, ' ')[2:-2], '\"\"', '\"') ELSE nullif({bare}, '') END"
+    )
+
+
+def _cells(layout: Layout) -> tuple[Cell, ...]:
+    return tuple(Cell(name, f"c{index}") for index, name in enumerate(layout.names))
+
+
+def needs_care(text: str, layout: Layout) -> bool:
+    """What the engine's reader would take without complaint, and wrongly: "a" "b" as one field, or a second header."""
+    return (
+        (bool(layout.header) and layout.header in text)
+        or _ADJOINING.search(text) is not None
+        or len(text) > MOST_RECORD
+    )
+
+
+_ADJOINING = re.compile('" +"')

@@ -1,0 +1,76 @@
+"""What has been read of each file. It is a table of its own, so that a run writes only the entries that changed."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from alir.sources.protocol import Reading
+from alir.sources.text.rows import json_table
+
+_PURPOSE = "files"
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Stored. Sizes and offsets count decompressed bytes."""
+
+    id: int
+    """Its rows carry this in a hidden column."""
+    name: str
+    stamp: str | None = None
+    """Of the file when its content was last known to match."""
+    format: str = "csv"
+    size: int = 0
+    """How much has been seen. 0 until the file has more than a header."""
+    digest: str = ""
+    head: str = ""
+    """The digest of the first few bytes, by which a renamed file is found."""
+    offset: int = 0
+    """Where the last ended record ends, and parsing resumes."""
+    lines: int = 0
+    """Line ends before `offset`."""
+    encoding: str | None = None
+    """None while there has been only ASCII."""
+    layout: int | None = None
+    """An index into the position's layouts."""
+    tail: int | None = None
+    """The id on the row, if any, from beyond `offset`."""
+    waiting: str | None = None
+    """Why the bytes beyond `offset` are not loaded."""
+    gone: bool = False
+    overlapped: bool = False
+    """An earlier version of a rewritten file. The rows that it shares with the later one carry that one's id."""
+
+    @property
+    def ids(self) -> list[int]:
+        return [self.id] if self.tail is None else [self.id, self.tail]
+
+
+def load_entries(reading: Reading) -> dict[int, Entry]:
+    if reading.copy is None or "next_id" not in reading.copy.position:
+        return {}
+    listed = reading.session.value(f"SELECT string_agg(entry, ',') FROM {reading.side_table(_PURPOSE)}")
+    entries = msgspec.json.decode(f"[{listed or ''}]", type=list[Entry])
+    return {entry.id: entry for entry in sorted(entries, key=lambda entry: entry.id)}
+
+
+def saving(reading: Reading, old: dict[int, Entry], new: dict[int, Entry]) -> list[str]:
+    """The statements that turn the stored entries `old` into `new`."""
+    table, statements = reading.side_table(_PURPOSE), []
+    if not old:
+        statements.append(f"CREATE OR REPLACE TABLE {table} (id BIGINT, entry VARCHAR)")
+    if stale := [id_ for id_, entry in old.items() if new.get(id_) != entry]:
+        statements.append(f"DELETE FROM {table} WHERE {among('id', stale)}")
+    fresh = [{"id": id_, "entry": msgspec.json.encode(e).decode()} for id_, e in new.items() if old.get(id_) != e]
+    if fresh:
+        statements.append(
+            f"INSERT INTO {table} SELECT * FROM {json_table(fresh, {'id': 'BIGINT', 'entry': 'VARCHAR'})}"
+        )
+    return statements
+
+
+def among(column: str, ids: Iterable[int]) -> str:
+    """The range lets the engine skip row groups, however long the list."""
+    listed = sorted(ids)
+    if not listed:
+        return "false"
+    return f"({column} BETWEEN {listed[0]} AND {listed[-1]} AND {column} IN ({', '.join(map(str, listed))}))"

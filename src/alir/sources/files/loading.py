@@ -1,0 +1,236 @@
+"""One attempt at a run's read: from a survey of the files to what is committed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec import structs
+
+from alir import sql
+from alir.change import WEIGHT, Columns, Table, column_list, difference, identical, no_rows
+from alir.errors import SourceError
+from alir.project.load import REJECTED
+from alir.sources.deletes import check_change
+from alir.sources.files import summary
+from alir.sources.files.gather import Gathering
+from alir.sources.files.ledger import Entry, among, saving
+from alir.sources.files.parse import Done, Job, note_waiting, read_file, type_gathered
+from alir.sources.files.position import Position, deciding_settings
+from alir.sources.files.prefix import Prefixes
+from alir.sources.files.revision import FILE, Revision, Rewrite, blanking
+from alir.sources.files.store import ChangedError, Store
+from alir.sources.files.survey import Finding, Survey
+from alir.sources.files.versions import SUPERSEDED, TURN, Versions, every_version, in_turn
+from alir.sources.protocol import Load
+from alir.sources.schema import find_column
+from alir.sources.text.batch import PART
+from alir.sources.text.columns import ColumnForms
+from alir.sources.text.form import Form
+from alir.sources.text.rows import Typed, rejected_rows
+from alir.sources.text.watermark import watermark_after
+
+
+@dataclass
+class Loading:
+    store: Store
+    prefixes: Prefixes
+    gathering: Gathering
+    position: Position
+    stored: dict[int, Entry]
+    survey: Survey
+
+    def __post_init__(self) -> None:
+        self.reading, self.settings = self.gathering.reading, self.gathering.settings
+        self.copy = self.reading.copy
+        resettled = self.position.settings != deciding_settings(self.settings)
+        blank = not any(entry.size for entry in self.stored.values())
+        arrived = any(not finding.intact for finding in self.survey.findings)
+        self.whole = self.copy is None or self.reading.full_refresh or resettled or (blank and arrived)
+        """Every file is read, and the copy replaced."""
+        if self.whole:
+            self.gathering.layouts.clear()
+        self.dropping = self.settings.deletes == "apply" or self.reading.full_refresh
+
+    def load(self) -> Load:
+        jobs = {finding.file.name: job for finding in self.survey.findings if (job := self._job(finding))}
+        withdrawn = [id_ for entry in self.survey.gone if self.dropping for id_ in entry.ids]
+        withdrawn += [job.entry.tail for job in jobs.values() if job.entry.tail is not None]
+        done = [self._read(job) for job in jobs.values()]
+        forms = self._forms(withdrawn, jobs)
+        direct = self.whole and not self.settings.key
+        keep = self.reading.stage if direct else self.reading.session.scratch
+        also = f"{PART} AS {FILE.name}" + ("" if self.whole else f", 1 AS {WEIGHT}")
+        typed = type_gathered(self.store, self.gathering, forms, keep, also)
+        done = note_waiting(self.gathering, typed, done)
+        rejected = rejected_rows(forms, typed and typed.bad, "Fix the line, ")
+        entries = {f.entry.id: f.confirmed for f in self.survey.findings if f.entry and f.file.name not in jobs}
+        entries |= {each.entry.id: each.entry for each in done}
+        entries |= {e.id: structs.replace(e, gone=True) for e in self.survey.gone if not self.dropping}
+        self.entries = entries
+        if not forms.forms:
+            return self._without_columns()
+        load = Load(forms.columns, {}, hidden=self._hidden(), rejected=rejected, key=self._key(forms.columns))
+        load = replace(load, watermark=self.copy and self.copy.watermark)
+        if done or withdrawn or self.whole:
+            typed = typed or Typed(keep(f"SELECT *, {also} FROM ({no_rows(forms.columns)}), (SELECT 0::BIGINT {PART})"))
+            load = self._with_rows(load, typed, done, withdrawn)
+            self._keep_forms(forms, done)
+        elif self.copy:
+            load = replace(load, watermark=watermark_after(self.reading, load.columns, None, restart=False))
+        forms.announce()
+        self.position.path, self.position.settings = self.settings.path, deciding_settings(self.settings)
+        return replace(
+            load,
+            position=msgspec.to_builtins(self.position),
+            statements=(*load.statements, *saving(self.reading, self.stored, entries)),
+            reason=summary.reason(self.survey, self.whole and self.copy is not None),
+            details=summary.details(self.reading, entries, self.gathering.layouts, done) | forms.details,
+        )
+
+    def _job(self, finding: Finding) -> Job | None:
+        entry = finding.entry
+        again = self.whole or (self.reading.reconcile and not (entry and entry.overlapped))
+        if finding.intact and not again:
+            return Job(finding.file, finding.confirmed, finding.prefix) if finding.grown else None
+        return Job(
+            finding.file, Entry(entry.id if entry else self.position.new_id(), finding.file.name, finding.file.stamp)
+        )
+
+    def _read(self, job: Job) -> Done:
+        done = read_file(self.store, self.gathering, job)
+        if self.reading.following:
+            self.prefixes.remember(job.file, done.entry, done.hasher, grown=job.prefix is not None)
+        # A file may grow while it is read, but must still start with what was read.
+        if done.entry.size and self.store.changed(job.file) and not self.prefixes.match(job.file, done.entry):
+            raise ChangedError(job.file.name)
+        return done
+
+    def _forms(self, withdrawn: Sequence[int], jobs: dict[str, Job]) -> ColumnForms:
+        """Starting from the stored forms if any loaded row stays, and from nothing otherwise."""
+        forms: list[Form] = []
+        staying = None
+        if self.copy and self.whole:
+            ids = [] if self.dropping else self._unrepeatable()
+            staying = among(FILE.name, ids) if ids else None
+        elif self.copy:
+            reread = [f for f in self.survey.findings if f.file.name in jobs and not jobs[f.file.name].prefix]
+            going = [id_ for f in reread if f.entry and self._deletes(f) == "apply" for id_ in f.entry.ids]
+            staying = f"NOT {among(FILE.name, [*withdrawn, *going])}"
+        if self.copy and staying:
+            undone = self.position.unsettling and set(self.position.unsettling) <= set(withdrawn)
+            forms = self.position.settled if undone and not self.whole else self.position.forms
+            staying = f"(SELECT * FROM {every_version(self.reading, self.copy.columns)} WHERE {staying})"
+        return ColumnForms(self.reading, self.settings, forms, staying, self.gathering.place)
+
+    def _unrepeatable(self) -> list[int]:
+        """The ids of rows that reading every file might not give again."""
+        rewritten = [finding.entry for finding in self.survey.findings if finding.entry and finding.rewritten]
+        return [id_ for entry in (*self.survey.gone, *rewritten) for id_ in entry.ids]
+
+    def _deletes(self, finding: Finding) -> str | None:
+        if finding.intact:
+            return "apply"
+        # A file that was seen to be removed gave rows that stay, whatever takes its name.
+        return self.settings.deletes or ("keep" if finding.entry and finding.entry.gone else None)
+
+    def _hidden(self) -> Columns:
+        return (FILE, TURN) if self.settings.key and not self.settings.event_time else (FILE,)
+
+    def _key(self, columns: Columns) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(find_column(columns, name, "key").name for name in self.settings.key_names))
+
+    def _without_columns(self) -> Load:
+        if self.copy is None:
+            return Load((), {}, reason="no file has a header yet")
+        if self.copy.rows:
+            raise SourceError("no file has a header, so there is nothing to reload the copy from. Restore the files.")
+        old = self.copy
+        return Load(old.columns, old.position, self._hidden(), details=old.details, reason="no file has a header")
+
+    def _keep_forms(self, forms: ColumnForms, done: Sequence[Done]) -> None:
+        unsettled = forms.forms != forms.settled
+        self.position.forms = list(forms.forms.values())
+        self.position.settled = list(forms.settled.values()) if unsettled else []
+        self.position.unsettling = [d.entry.tail for d in done if d.entry.tail is not None and unsettled]
+
+    def _with_rows(self, load: Load, typed: Typed, done: Sequence[Done], withdrawn: list[int]) -> Load:
+        findings = {finding.file.name: finding for finding in self.survey.findings}
+        rewrites = []
+        for each in done:
+            found = findings[each.job.file.name]
+            if found.entry and found.entry.size and not each.job.prefix and not (self.whole and found.intact):
+                deletes = "apply" if self.reading.full_refresh else self._deletes(found)
+                rewrites.append(Rewrite(found.entry, each.entry, deletes, self.position.new_id()))
+        stored = every_version(self.reading, load.columns) if self.stored else ""
+        revision = Revision(self.reading, load.columns, load.key, stored, typed.rows, withdrawn, rewrites)
+        cursor = self.settings.cursor and find_column(load.columns, self.settings.cursor, "cursor").name
+        versions = Versions(revision, cursor)
+        order = [id_ for each in done for id_ in each.entry.ids]
+        load = replace(load, read=typed.rows.rows + (load.rejected.rows if load.rejected else 0))
+        if self.whole:
+            load = self._replacing(load, revision, versions, order)
+        else:
+            load = self._changing(load, revision, versions, order)
+        for rewrite in revision.archived:
+            earlier = structs.replace(rewrite.old, id=rewrite.archive, tail=None, gone=True, overlapped=True)
+            self.entries[rewrite.archive] = earlier
+        added = load.whole.sql if load.whole else typed.rows.sql
+        return replace(load, watermark=watermark_after(self.reading, load.columns, added, restart=self.whole))
+
+    def _numbered(self, rows: Table, columns: Columns, order: Sequence[int]) -> Table:
+        numbered = in_turn(self.reading, rows, columns, order, self.position.next_turn)
+        self.position.next_turn += numbered.rows
+        return numbered
+
+    def _changing(self, load: Load, revision: Revision, versions: Versions, order: Sequence[int]) -> Load:
+        assert self.copy
+        statements = blanking(self.copy.table, self.copy.columns, load.columns)
+        if load.key:
+            change, more = versions.change(self._numbered(revision.rows, load.columns, order))
+            statements += more
+        else:
+            change = revision.change()
+        check_change(self.reading, change, load.key)
+        corrected = [rewrite.new.name for rewrite in revision.rewrites if rewrite.deletes != "keep"]
+        if corrected and self.copy.rejected and self.settings.on_error == "quarantine":
+            statements.append(_forgetting(self.reading.name, corrected, load.rejected))
+        return replace(load, change=change, statements=tuple(statements))
+
+    def _replacing(self, load: Load, revision: Revision, versions: Versions, order: Sequence[int]) -> Load:
+        rows = revision.rows
+        if self.reading.full_refresh:
+            self._check_nothing_is_lost(revision)
+        elif self.stored:
+            gone = among(FILE.name, [id_ for entry in self.survey.gone if not self.dropping for id_ in entry.ids])
+            listed = column_list((*load.columns, FILE))
+            carried = [f"{revision.stored} WHERE {gone} ORDER BY {TURN.name}", *filter(None, [revision.kept()])]
+            inserts = (f"INSERT INTO {rows.sql} SELECT {listed} FROM {relation}" for relation in carried)
+            rows = Table(rows.sql, rows.rows + sum(map(self.reading.session.execute, inserts)))
+        statements = [f"DROP TABLE IF EXISTS {self.reading.side_table(SUPERSEDED)}"]
+        if load.key:
+            rows, more = versions.whole(self._numbered(rows, load.columns, order))
+            statements += more
+        return replace(load, whole=rows, statements=tuple(statements))
+
+    def _check_nothing_is_lost(self, revision: Revision) -> None:
+        if self.reading.allow_deletes or not (ids := self._unrepeatable()):
+            return
+        at_risk = f"(SELECT * FROM {revision.stored} WHERE {among(FILE.name, ids)})"
+        if revision.key:
+            lost = f"{at_risk} o ANTI JOIN {revision.rows.sql} n ON {identical(revision.keyed, 'o', 'n')}"
+        else:
+            safe = [id_ for f in self.survey.findings if f.entry and f.intact for id_ in self.entries[f.entry.id].ids]
+            fresh = f"(SELECT * FROM {revision.rows.sql} WHERE NOT {among(FILE.name, safe)})"
+            lost = f"({difference(revision.columns, fresh, at_risk)}) WHERE {WEIGHT} < 0"
+        if count := self.reading.session.count(lost):
+            raise SourceError(
+                f"a full refresh would drop {count:,} rows that came from files that were since removed or rewritten."
+                "\n  Nothing was changed. To drop them, run again with --allow-deletes."
+            )
+
+
+def _forgetting(source: str, files: Sequence[str], rejected: Table | None) -> str:
+    """Remove the rejected rows that corrected files no longer have."""
+    theirs = f"regexp_replace(place, ', (line|row) [0-9]+$', '') IN ({', '.join(map(sql.text, files))})"
+    still = f" AND (place, raw) NOT IN (SELECT (place, raw) FROM {rejected.sql})" if rejected else ""
+    return f"DELETE FROM {sql.public(source + REJECTED)} WHERE {theirs}{still}"

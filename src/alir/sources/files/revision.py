@@ -1,0 +1,143 @@
+"""What a read does to the rows already loaded: which are taken back, and which vanished from their files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from alir import sql
+from alir.change import WEIGHT, Change, Column, Columns, Table, difference, identical, net, weighted
+from alir.errors import SourceError
+from alir.sources.files.ledger import Entry, among
+from alir.sources.protocol import Reading
+from alir.sources.schema import fold
+from alir.sources.text.rows import json_table
+
+FILE = Column("_alir_file", "BIGINT")
+"""The id of the entry, or of the unended line, that a row is from."""
+OWNER = Column("_alir_owner", "BIGINT")
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A file that was read from its start again."""
+
+    old: Entry
+    new: Entry
+    deletes: str | None
+    """What to do about rows that vanished from it. None: ask."""
+    archive: int
+    """The id that they get if they are kept."""
+
+
+@dataclass
+class Revision:
+    reading: Reading
+    columns: Columns
+    key: tuple[str, ...]
+    stored: str
+    """Every loaded version of a row, as `columns` and the hidden ones."""
+    rows: Table
+    """The rows just read, as `columns` and FILE."""
+    withdrawn: list[int]
+    """Ids whose rows go: unended lines that grew, and removed files."""
+    rewrites: Sequence[Rewrite]
+    archived: list[Rewrite] = field(default_factory=list)
+    """Those from which rows vanished, and were kept."""
+
+    @property
+    def keyed(self) -> Columns:
+        return tuple(column for column in self.columns if column.name in self.key)
+
+    def _owned(self, relation: str, entries: Sequence[Entry]) -> str:
+        owners = [{FILE.name: id_, OWNER.name: entry.id} for entry in entries for id_ in entry.ids]
+        table = json_table(owners, {FILE.name: FILE.type, OWNER.name: OWNER.type})
+        held = among(FILE.name, (owner[FILE.name] for owner in owners))
+        return f"(SELECT * FROM (SELECT * FROM {relation} WHERE {held}) JOIN {table} USING ({FILE.name}))"
+
+    def before(self) -> str:
+        """What the rewritten files gave before, with OWNER."""
+        return self._owned(self.stored, [rewrite.old for rewrite in self.rewrites])
+
+    def after(self, rows: str) -> str:
+        return self._owned(rows, [rewrite.new for rewrite in self.rewrites])
+
+    def others(self, rows: str) -> str:
+        """The part of `rows` that is from other files than the rewritten ones."""
+        ids = [id_ for rewrite in self.rewrites for id_ in rewrite.new.ids]
+        return f"(SELECT * FROM {rows} WHERE NOT {among(FILE.name, ids)})"
+
+    def taken_back(self) -> str:
+        return f"(SELECT * FROM {self.stored} WHERE {among(FILE.name, self.withdrawn)})"
+
+    def kept(self) -> str | None:
+        """The vanished rows that stay, under their new FILE. Raises SourceError where the user has to choose."""
+        rewrites = [rewrite for rewrite in self.rewrites if rewrite.deletes != "apply"]
+        if not rewrites:
+            return None
+        session, before = self.reading.session, self._owned(self.stored, [rewrite.old for rewrite in rewrites])
+        after = self.after(self.rows.sql)
+        if self.key:
+            same = identical((*self.keyed, OWNER), "b", "a")
+            query = f"SELECT b.* EXCLUDE ({FILE.name}) FROM {before} b ANTI JOIN {after} a ON {same}"
+        else:
+            query = f"SELECT * FROM ({difference((*self.columns, OWNER), after, before)}) WHERE {WEIGHT} < 0"
+        vanished = session.scratch(query)
+        counts = dict(session.rows(f"SELECT {OWNER.name}, count(*) FROM {vanished.sql} GROUP BY 1"))
+        self.archived = [rewrite for rewrite in rewrites if rewrite.old.id in counts]
+        for rewrite in self.archived:
+            if rewrite.deletes is None:
+                raise self._undecided(rewrite, vanished, counts[rewrite.old.id])
+        if not self.archived:
+            return None
+        pairs = [{OWNER.name: rewrite.old.id, FILE.name: rewrite.archive} for rewrite in self.archived]
+        archives = json_table(pairs, {OWNER.name: OWNER.type, FILE.name: FILE.type})
+        return f"(SELECT * FROM {vanished.sql} JOIN {archives} USING ({OWNER.name}))"
+
+    def _undecided(self, rewrite: Rewrite, vanished: Table, count: int) -> SourceError:
+        shown = ", ".join(f"coalesce(CAST({sql.name(c.name)} AS VARCHAR), '')" for c in self.keyed or self.columns[:8])
+        example = self.reading.session.value(
+            f"SELECT concat_ws(', ', {shown}) FROM {vanished.sql} WHERE {OWNER.name} = {rewrite.old.id} ORDER BY 1 LIMIT 1"
+        )
+        keep = 'deletes = "keep" if it is a rolling export or a rotated log'
+        choices = keep if self.reading.settings.event_time else f'deletes = "apply" if it was edited, or {keep}'
+        return SourceError(
+            f"{rewrite.new.name} was rewritten, and no longer has {count:,} of the {'keys' if self.key else 'rows'} "
+            f"that it gave before, such as ({example[:200]}).\n  Nothing was loaded from this source. "
+            f"In alir.toml, set {choices}."
+        )
+
+    def change(self) -> Change:
+        """For a source without a key. `rows` has the weight already."""
+        if not self.withdrawn and not self.rewrites:
+            return Change(self.rows.sql, self.rows.rows, 0)
+        columns, kept = (*self.columns, FILE), self.kept()
+        parts = [weighted(columns, self.others(self.rows.sql), 1), weighted(columns, self.taken_back(), -1)]
+        if self.rewrites:
+            sides = [weighted(columns, self.after(self.rows.sql), 1), weighted(columns, self.before(), -1)]
+            if self.reading.settings.event_time:
+                # An event log's rows never change, so those that vanished stay under the id that they have.
+                parts.append(f"SELECT * FROM ({net(columns, *sides)}) WHERE {WEIGHT} > 0")
+            else:
+                parts += [net(columns, *sides), *([weighted(columns, kept, 1)] if kept else [])]
+        return self.reading.session.change(sql.union(parts))
+
+
+def leniently(table: str, has: Columns, wanted: Columns) -> str:
+    """`table` as it will be under the `wanted` columns, once `blanking` has run."""
+    types = {fold(column.name): column.type for column in has}
+    listed = []
+    for column in wanted:
+        value = sql.name(column.name) if fold(column.name) in types else "NULL"
+        value = value if types.get(fold(column.name)) == column.type else f"TRY_CAST({value} AS {column.type})"
+        listed.append(f"{value} AS {sql.name(column.name)}")
+    return f"(SELECT {', '.join(listed)} FROM {table})"
+
+
+def blanking(table: str, has: Columns, wanted: Columns) -> list[str]:
+    """Empty what a new type does not take. That is only ever '' or the cut value of a row that is being undone."""
+    types = {column.name: column.type for column in wanted}
+    return [
+        f"UPDATE {table} SET {sql.name(c.name)} = NULL "
+        f"WHERE {sql.name(c.name)} IS NOT NULL AND TRY_CAST({sql.name(c.name)} AS {types[c.name]}) IS NULL"
+        for c in has
+        if types.get(c.name, c.type) != c.type
+    ]
