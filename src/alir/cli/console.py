@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 import click
 
+from alir.cli.signals import Stop
 from alir.errors import AlirError
 from alir.pipeline import Pipeline
 
@@ -36,6 +37,7 @@ class Console:
         self.json = False
         self.wait = 60.0
         self.out = sys.stdout
+        self.stop = Stop()
         self.reader_left = False
         self.repeat_after = 0.0
         """Seconds before the same warning or error is worth saying again."""

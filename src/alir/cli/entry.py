@@ -3,8 +3,6 @@
 import io
 import logging
 import os
-import signal
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -71,6 +69,15 @@ def _redacted(console: Console, message: str) -> str:
         return redact(message)
 
 
+def _give_up(console: Console) -> None:
+    is_expected = console.stop.grace > 0  # A signal is how `--follow` is meant to end.
+    try:
+        if not is_expected:
+            console.fail(_describe(KeyboardInterrupt()))
+    finally:
+        os._exit(0 if is_expected else 1)
+
+
 @contextmanager
 def _attached(console: Console) -> Iterator[None]:
     with ExitStack() as stack:
@@ -81,7 +88,5 @@ def _attached(console: Console) -> Iterator[None]:
         log.setLevel(logging.DEBUG if os.environ.get("ALIR_DEBUG") else logging.WARNING)
         if isinstance(console.out, io.TextIOWrapper):
             console.out.reconfigure(errors="backslashreplace")
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, before)
+        stack.enter_context(console.stop.listening(lambda: _give_up(console)))
         yield

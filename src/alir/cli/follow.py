@@ -1,9 +1,7 @@
 """What `alir run --follow` prints, and how it stops."""
 
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 import click
 
@@ -20,11 +18,11 @@ _REPEAT_AFTER = 300.0
 
 
 def follow_command(console: Console, options: RunOptions, interval: float) -> int:
-    console.repeat_after = _REPEAT_AFTER
-    with suppress(KeyboardInterrupt), _stop_signal() as signalled:
+    console.repeat_after, console.stop.grace = _REPEAT_AFTER, _GRACE
+    with suppress(KeyboardInterrupt):
         from alir.run.follow import follow
 
-        cycles = follow(console.folder, options, interval, lambda: signalled() or console.reader_left)
+        cycles = follow(console.folder, options, interval, lambda: console.stop.asked or console.reader_left)
         with closing(cycles):
             shown: object = None
             for number, outcome in enumerate(cycles):
@@ -49,26 +47,3 @@ def _show(console: Console, result: RunResult, *, first: bool, repeated: bool) -
         console.say(*(f"{clock}  {line}" for line in node_lines(result, idle=first)))
     for message in result.errors:
         console.error(message)
-
-
-@contextmanager
-def _stop_signal() -> Iterator[Callable[[], bool]]:
-    """The first signal asks for a stop after this cycle. A second one, or the alarm, interrupts the cycle."""
-    received: list[int] = []
-
-    def handle(number: int, _frame: object) -> None:
-        received.append(number)
-        if len(received) > 1:
-            raise KeyboardInterrupt
-        if hasattr(signal, "alarm"):
-            signal.signal(signal.SIGALRM, handle)
-            signal.alarm(_GRACE)
-
-    with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, handle))
-        try:
-            yield lambda: bool(received)
-        finally:
-            if received and hasattr(signal, "alarm"):
-                signal.alarm(0)

@@ -14,7 +14,6 @@ from alir.publish.encoding import Encoding, as_text
 from alir.publish.tables import COPIES, MARK, VERSIONS, Held
 
 _BATCH = 50_000
-_INT64 = f"BETWEEN {-(2**63)} AND {2**63 - 1}"
 
 
 @contextmanager
@@ -44,7 +43,8 @@ class SqliteTable:
             return Encoding(name, type_, cast, fits, Encoding(name, "", mixed))
 
         if column.is_integer:
-            return number("INTEGER", "BIGINT", f"TRY_CAST({value} AS BIGINT)", f"{value} {_INT64}")
+            integer = f"TRY_CAST({value} AS BIGINT)"
+            return number("INTEGER", "BIGINT", integer, f"{integer} IS NOT NULL")
         if column.is_float:
             return number("REAL", "DOUBLE", f"CAST({value} AS DOUBLE)", f"NOT isnan({value})")
         if column.is_exact_number:

@@ -91,7 +91,10 @@ def _bind(session: Session, text: str) -> Query:
         if any(re.search(r"_\d+$", name) for name in names):  # A subquery numbers repeated names.
             names = session.connection.sql(text).columns
     fields = [Field(name, f"_alir_c{i}", bound.types[i]) for i, name in enumerate(names)]
-    return Query(session, f"({text}\n) AS _alir_query({', '.join(field.sql for field in fields)})", fields)
+    relation = f"({text}\n)"
+    if statements[0].type.name == "MULTI":  # A PIVOT: a statement that holds one does not count what it wrote.
+        relation = session.scratch(f"FROM {relation}").sql
+    return Query(session, f"{relation} AS _alir_query({', '.join(field.sql for field in fields)})", fields)
 
 
 def _bare(text: str) -> str:
