@@ -6,6 +6,7 @@ from alir import sql
 from alir.change import WEIGHT, Change, Columns, Table, column_list, identical, no_rows, within
 from alir.sources.protocol import Reading
 from alir.sources.schema import conform
+from alir.sources.watermark import rank
 
 _ORDER = "_alir_order"
 
@@ -47,10 +48,10 @@ def winners(
     if tombstone:
         buried = f"max({arrival}) FILTER ({sql.name(tombstone)}) OVER ({by_key})"
         rows = f"(SELECT * FROM {rows} QUALIFY coalesce({arrival} > {buried}, true))"
-    greater = f"{sql.name(cursor)} DESC NULLS LAST, " if cursor else ""
-    rank = arrival if first else f"{greater}{arrival} DESC"
+    greater = "".join(f"{rank(column)} DESC, " for column in columns if column.name == cursor)
+    best = arrival if first else f"{greater}{arrival} DESC"
     return (
-        f"SELECT {column_list(columns)}, {arrival} FROM {rows} QUALIFY row_number() OVER ({by_key} ORDER BY {rank}) = 1"
+        f"SELECT {column_list(columns)}, {arrival} FROM {rows} QUALIFY row_number() OVER ({by_key} ORDER BY {best}) = 1"
     )
 
 

@@ -30,7 +30,7 @@ class Raw:
     kind: str | None = None
     """For a column whose values decide its type: SQL for what the text in `value` stands for.
 
-    One of integer, real, decimal, boolean, text, blob, json and array (JSON, for a list of `declared`).
+    One of integer, real, decimal, boolean, text, blob, json and array (JSON, for `declared` or a list of it).
     """
     blob: str | None = None
     """SQL for the bytes of a value of the kind blob."""

@@ -26,7 +26,7 @@ def first_type(session: Session, relation: str, raw: Raw) -> str | None:
     elif kinds == {"text"}:
         choices = [*_TIMES]
     elif kinds == {"array"}:
-        choices = [f"{raw.declared}{'[]' * depth}" for depth in range(3)] + ["JSON"]
+        choices = [f"{raw.declared}{'[]' * depth}" for depth in range(3)]
     elif "json" in kinds:
         choices = ["JSON"]
     else:

@@ -88,13 +88,16 @@ class Typist:
             listed.append(f"CAST({value} AS {column.type}) AS {sql.name(column.name)}")
         return f"SELECT {', '.join(listed)} FROM {relation}"
 
-    def careful(self, raws: Sequence[Raw], relation: str, known_by: Sequence[str]) -> tuple[str, str | None]:
+    def careful(
+        self, raws: Sequence[Raw], relation: str, known_by: Sequence[str], also: str | None = None
+    ) -> tuple[str, str | None]:
         """Queries for the rows that fit once the columns have followed them, and for the rest if there are any.
 
-        In the rest, what does not fit is NULL. Messages name a row by the columns `known_by`.
+        In the rest, what does not fit is NULL. Messages name a row by the columns `known_by`. The column
+        `also` is passed through.
         """
         self.adopt(raws, relation)
-        listed, faults = [], []
+        listed, faults = [], list[str]()
         for raw in raws:
             column, asked = self.column(raw.name), fold(raw.name) in self._asked
             value = exact(raw, column.type, asked=asked)
@@ -103,6 +106,7 @@ class Typist:
             complaint = sql.text(f'" is not {_described(column)}')
             reason += f"CASE WHEN {raw.fault or 'false'} THEN '\" is not valid UTF-8' ELSE {complaint} END)"
             faults.append(f"WHEN {misfit(raw, column.type, asked=asked)} THEN {reason}")
+        listed += [also] if also else []
         reason, rows = f"CASE {' '.join(faults)} END", f"SELECT {', '.join(listed)} FROM {relation}"
         if not self._reject(raws, f"{relation} WHERE {reason} IS NOT NULL", reason, known_by):
             return rows, None

@@ -11,7 +11,7 @@ from alir import sql
 from alir.change import ZONED, Column
 from alir.sources.database.extract import Extract
 from alir.sources.database.mirror import Mirrored, mirror
-from alir.sources.database.ranges import WHOLE, Range
+from alir.sources.database.ranges import NOTHING, WHOLE, Range
 
 _SMALL = 5000
 _SPARSE = 16
@@ -37,8 +37,8 @@ def render(column: Column) -> str:
         return f"CAST(to_json(CAST({name} AS VARCHAR{'[]' * column.type.count('[]')})) AS VARCHAR)"
     if column.type.startswith("DECIMAL") and not column.type.endswith(",0)"):
         return f"rtrim(rtrim({text}, '0'), '.')"
-    if column.is_float:
-        return rf"regexp_replace({text}, '\.0$', '')"
+    if column.is_float:  # MySQL writes a FLOAT in full only as a DOUBLE.
+        return rf"regexp_replace(CAST(CAST({name} AS DOUBLE) AS VARCHAR), '\.0$', '')"
     if column.type == "INTERVAL":
         months = f"datepart('year', {name}) * 12 + datepart('month', {name})"
         micros = f"datepart('hour', {name}) * 3600000000 + datepart('minute', {name}) * 60000000 + microsecond({name})"
@@ -47,7 +47,7 @@ def render(column: Column) -> str:
 
 
 def hashed(parts: Sequence[str], sized: Sequence[bool]) -> str:
-    """Parts are joined by commas, NULL as nothing. A `sized` one could be empty or hold a comma, so its length leads."""
+    """Parts are joined by commas, NULL as nothing. A `sized` one may be empty or hold commas: its length leads."""
     texts = (f"length({part}) || ':' || {part}" if size else part for part, size in zip(parts, sized, strict=True))
     joined = ", ',', ".join(texts)
     return f"CAST('0x' || left(md5(concat({joined})), 15) AS BIGINT)"
@@ -87,7 +87,7 @@ def _differing(extract: Extract, rows: int) -> Range:
     if len(buckets) * 2 > len(our_sums):
         return WHOLE
     if not buckets:
-        return Range(["1 = 0"], ("FALSE",))
+        return NOTHING
     listed = ", ".join(map(str, buckets))
     if not key:
         return Range([f"{theirs} IN ({listed})"], (f"{ours} IN ({listed})",), filtered=False)

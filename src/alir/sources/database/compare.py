@@ -39,7 +39,7 @@ def _waiting(read: Read) -> str | None:
     """
     extract, cursor, key = read.extract, read.extract.cursor, read.extract.key
     if read.logged:
-        return read.logged.range and read.logged.range.holds
+        return read.logged.range.holds if read.logged.range else None
     if cursor is None or not read.marks_hold:
         return None
     range_ = cursor_range(extract, read.old.floor)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,8 +15,21 @@ from alir.errors import SourceError
 from alir.project.database_settings import DatabaseSettings
 from alir.project.validation import nearest
 from alir.sources.coercion.casts import Raw
+from alir.sources.protocol import Reading
 from alir.sources.schema import fold
 from alir.sources.watermark import DATED
+
+_ADVICE = {
+    "password|authentication|access denied for user .*using": "Check the user and the password in url.",
+    "permission denied|command denied|access denied|must be ": "Grant the user in url that right.",
+    "lock timeout|lock wait": "Another session holds a lock on the table. End it, or raise --wait.",
+    "statement timeout|max_statement_time|execution time|read.*timed out": "Run again, or raise the setting timeout.",
+    "refused|can't connect|translate host|timeout expired|no route|database .* does not exist|unknown database": (
+        "Check url, and that the server is running and can be reached."
+    ),
+    "connection|gone away|shut|terminat|ssl|eof": "The connection was lost. Run again when the server is back.",
+    "": "Check table or query in alir.toml.",
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,8 @@ class TableName:
     name: str
     at_hand: bool
     """It is found without its schema."""
+    listed: bool = True
+    """Worth proposing as a source, unlike a partition or a table of another database."""
 
     def __str__(self) -> str:
         return self.name if self.at_hand else f"{self.schema}.{self.name}"
@@ -91,11 +106,13 @@ class Link(ABC):
     """
 
     has_checksums = False
-    lists_other_schemas = True
-    """Whether a survey goes beyond the tables that are found without a schema."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
+
+    @abstractmethod
+    def begin(self, reading: Reading, sources: Mapping[str, DatabaseSettings]) -> None:
+        """Take the snapshot that `sources` will share."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -143,7 +160,7 @@ class Link(ABC):
         return False
 
     @contextmanager
-    def turn(self, settings: DatabaseSettings | None) -> Iterator[None]:
+    def turn(self, settings: DatabaseSettings) -> Iterator[None]:
         """One source's use of the link. If it fails, the others still have the snapshot."""
         yield
 
@@ -218,6 +235,12 @@ class Link(ABC):
     def quotient(self, value: str, divisor: int) -> str:
         """SQL for integer division, rounding toward zero."""
         return f"{value} / {divisor}"
+
+
+def server_failure(server: str, problem: str) -> SourceError:
+    problem = " ".join(problem.split()).rstrip(".")
+    advice = next(advice for pattern, advice in _ADVICE.items() if re.search(pattern, problem, re.IGNORECASE))
+    return SourceError(f"{server}: {problem}.\n  Nothing was loaded from this source. {advice}")
 
 
 def _is_number(column: Column) -> bool:

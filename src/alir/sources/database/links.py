@@ -1,7 +1,7 @@
 """Opening links. The sources of one run share one link to each database, and so one snapshot of it."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -12,6 +12,7 @@ from alir.engines.duckdb.session import Session
 from alir.errors import EngineError, SourceError
 from alir.project.database_settings import DatabaseSettings
 from alir.sources.database.link import Link
+from alir.sources.database.position import digest
 from alir.sources.protocol import Reading
 
 _STREAM_FAILED = "reading the stream registered as"
@@ -22,7 +23,7 @@ def place_of(url: str, root: Path) -> str:
     return str(sqlite_path(url, root).resolve()) if kind_of(url) == "sqlite" else str(address(url))
 
 
-def open_link(url: str, root: Path, session: Session, wait: float, reading: Reading | None = None) -> Link:
+def open_link(url: str, root: Path, session: Session, wait: float) -> Link:
     kind = kind_of(url)
     if kind == "sqlite":
         from alir.sources.database.sqlite import SqliteLink
@@ -31,7 +32,7 @@ def open_link(url: str, root: Path, session: Session, wait: float, reading: Read
     if kind == "postgresql":
         from alir.sources.database.postgres.link import PostgresLink
 
-        return PostgresLink(session, url, wait, reading)
+        return PostgresLink(session, url, wait)
     if kind == "mysql":
         from alir.sources.database.mysql import MysqlLink
 
@@ -41,13 +42,26 @@ def open_link(url: str, root: Path, session: Session, wait: float, reading: Read
 
 @contextmanager
 def shared_link(reading: Reading, settings: DatabaseSettings) -> Iterator[Link]:
-    url, root = settings.url, reading.project.root
-    key = f"database {place_of(url, root)} {address(url).user}"
+    root = reading.project.root
+    key = _login(settings.url, root)
     if key not in reading.shared:
-        reading.shared[key] = open_link(url, root, reading.session, reading.wait, reading)
-    link: Link = reading.shared[key]
+        link = open_link(settings.url, root, reading.session, reading.wait)
+        with ExitStack() as failed, explained(link):
+            failed.callback(link.close)
+            sources = reading.project.sources.items()
+            link.begin(
+                reading, {n: s for n, s in sources if isinstance(s, DatabaseSettings) and _login(s.url, root) == key}
+            )
+            failed.pop_all()
+        reading.shared[key] = link
+    link = reading.shared[key]
     with explained(link), link.turn(settings):
         yield link
+
+
+def _login(url: str, root: Path) -> str:
+    at = address(url)
+    return f"{kind_of(url)} {place_of(url, root)} {digest(at.user, at.password, at.options)}"
 
 
 @contextmanager

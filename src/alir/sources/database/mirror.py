@@ -98,7 +98,8 @@ def _as_multisets(extract: Extract, new: Table, old: Table) -> str:
     if columns == present:
         return f"SELECT * FROM {change}"
     change = extract.session.scratch(f"SELECT * FROM {change}").sql
-    counted = f"(SELECT {column_list(present)}, count(*) AS _alir_n FROM {change} WHERE {WEIGHT} < 0 GROUP BY {grouping(present)})"
+    gone = f"{change} WHERE {WEIGHT} < 0"
+    counted = f"(SELECT {column_list(present)}, count(*) AS _alir_n FROM {gone} GROUP BY {grouping(present)})"
     removed = (
         f"SELECT o.*, -1 FROM {old.sql} o JOIN {counted} n ON {identical(present, 'n', 'o')} QUALIFY row_number() "
         f"OVER (PARTITION BY {', '.join(c.identity('o') for c in present)}) <= _alir_n"

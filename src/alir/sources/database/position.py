@@ -1,6 +1,7 @@
 """Where a database source stands. This is stored, so a new field needs a default."""
 
 import hashlib
+from typing import Any
 
 import msgspec
 
@@ -23,6 +24,8 @@ class Hold(msgspec.Struct, frozen=True):
 
 class LogPosition(msgspec.Struct, frozen=True):
     slot: str
+    place: str
+    """A digest of the server and database that the slot is in."""
     lsn: int
     """Every transaction that commits before this is in the copy."""
     shape: str
@@ -53,3 +56,11 @@ class Position(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+
+
+def stored_position(stored: dict[str, Any]) -> Position:
+    """A position that another kind of source left reads as an empty one."""
+    try:
+        return msgspec.convert(stored, Position)
+    except msgspec.ValidationError:
+        return Position()

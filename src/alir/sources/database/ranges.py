@@ -40,6 +40,7 @@ class Range:
 
 
 WHOLE = Range()
+NOTHING = Range(["1 = 0"], ("FALSE",))
 
 
 def cursor_range(extract: Extract, marks: Marks) -> Range:

@@ -16,7 +16,7 @@ from alir.sources.database.links import place_of
 from alir.sources.database.log import Logged
 from alir.sources.database.marks import advance, holds_after
 from alir.sources.database.mirror import Mirrored, mirror, retaining
-from alir.sources.database.position import Marks, Position, digest
+from alir.sources.database.position import Marks, Position, digest, stored_position
 from alir.sources.database.ranges import WHOLE, check_lookback, cursor_range
 from alir.sources.database.reload import load_whole
 from alir.sources.deletes import check_change
@@ -190,13 +190,6 @@ class Read:
             if not origin.has_index(column.name):
                 self.reading.warn(
                     f'the {"cursor" if column == extract.cursor else "key"} "{column.name}" has no index, so every '
-                    f"run scans the whole table. Add one in the source with:\n  {self.link.create_index(origin, column.name)};"
+                    f"run scans the whole table. Add one in the source with:\n"
+                    f"  {self.link.create_index(origin, column.name)};"
                 )
-
-
-def stored_position(stored: dict[str, Any]) -> Position:
-    """A position that another kind of source left reads as an empty one."""
-    try:
-        return msgspec.convert(stored, Position)
-    except msgspec.ValidationError:
-        return Position()

@@ -13,8 +13,8 @@ from alir.results import SourcePlan
 from alir.sources.database import upkeep
 from alir.sources.database.compare import compare
 from alir.sources.database.links import shared_link
-from alir.sources.database.position import LogPosition
-from alir.sources.database.read import Read, stored_position
+from alir.sources.database.position import LogPosition, stored_position
+from alir.sources.database.read import Read
 from alir.sources.protocol import Comparison, Load, Reading
 
 
@@ -23,10 +23,13 @@ class DatabaseSource:
         self._name, self._settings, self._project = name, settings, project
         self._to_advance: LogPosition | None = None
         self._to_drop: LogPosition | None = None
+        self._orphan = False
 
     def read(self, reading: Reading) -> Load:
         self._to_advance = self._to_drop = None
         with shared_link(reading, self._settings) as link:
+            # Until a load commits, nothing shows the slot to the user, so a failed first one takes it along.
+            self._orphan = self._settings.cdc and reading.copy is None and not reading.dry_run
             read = Read(reading, self._settings, link)
             load = read.load()
         if read.logged is None:
@@ -36,6 +39,7 @@ class DatabaseSource:
         return load
 
     def committed(self, load: Load) -> None:
+        self._orphan = False
         if self._to_advance:
             upkeep.advance_slot(self._name, self._project, self._to_advance)
         if self._to_drop:
@@ -46,7 +50,7 @@ class DatabaseSource:
             return compare(Read(reading, self._settings, link))
 
     def columns(self, reading: Reading) -> Columns:
-        with shared_link(reading, self._settings) as link:
+        with shared_link(replace(reading, dry_run=True), self._settings) as link:
             plain = msgspec.structs.replace(self._settings, cdc=False)
             extract = Read(replace(reading, copy=None), plain, link).extract
             extract.learn_types()
@@ -74,3 +78,5 @@ class DatabaseSource:
 
     def close(self) -> None:
         """Links last for one run only, so that no file stays open and no snapshot is held between cycles."""
+        if self._orphan:
+            upkeep.retire_slot(self._name, self._project, None)

@@ -1,7 +1,7 @@
 """SQLite, where a column's declaration promises nothing about its values."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,8 +14,10 @@ from alir.change import ZONED, Column
 from alir.drivers.adbc import Adbc, DriverError
 from alir.engines.duckdb.session import Session
 from alir.errors import SourceError
+from alir.project.database_settings import DatabaseSettings
 from alir.sources.coercion.casts import Raw
 from alir.sources.database.link import Bound, Field, Link, Origin, TableName, Wire, just_below, select
+from alir.sources.protocol import Reading
 from alir.sources.watermark import DATED
 
 _OPTIONS = {"adbc.sqlite.query.batch_rows": "16384"}
@@ -35,13 +37,15 @@ class SqliteLink(Link):
         except DriverError as error:
             raise self.explain_failure(str(error)) from error
         try:
-            self._adbc.execute(f"PRAGMA busy_timeout = {int(min(wait, 2e6) * 1000)}", "BEGIN")
-            # The first read takes the snapshot.
-            encoding = self.rows("SELECT encoding, (SELECT count(*) FROM sqlite_master) FROM pragma_encoding")
+            self._adbc.execute(f"PRAGMA busy_timeout = {int(min(wait, 2e6) * 1000)}")
+            encoding = self.rows("SELECT encoding FROM pragma_encoding")
         except DriverError as error:
             self.close()
             raise self.explain_failure(str(error)) from error
         self._utf8 = encoding[0][0] == "UTF-8"
+
+    def begin(self, reading: Reading, sources: Mapping[str, DatabaseSettings]) -> None:
+        self._adbc.execute("BEGIN", "SELECT 1 FROM sqlite_master LIMIT 1")
 
     def close(self) -> None:
         self._adbc.close()

@@ -32,10 +32,9 @@ def survey(url: str, root: Path) -> list[Survey]:
     with lone_session() as session, closing(open_link(url, root, session, _WAIT)) as link:
         with explained(link):
             tables = link.tables()
-        for table in tables:
-            with suppress(SourceError), explained(link), link.turn(None):
-                if table.at_hand or link.lists_other_schemas:
-                    found.append(_survey(link, table))
+        for table in (table for table in tables if table.listed):
+            with suppress(SourceError), explained(link):
+                found.append(_survey(link, table))
     return found
 
 

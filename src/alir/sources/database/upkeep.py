@@ -12,8 +12,7 @@ from alir.project.database_settings import DatabaseSettings
 from alir.project.load import Project
 from alir.project.validation import nearest
 from alir.sources.database.links import explained, lone_session
-from alir.sources.database.position import LogPosition
-from alir.sources.database.read import stored_position
+from alir.sources.database.position import LogPosition, stored_position
 
 if TYPE_CHECKING:
     from alir.sources.database.postgres.slot import Slot
@@ -49,13 +48,12 @@ def advance_slot(name: str, project: Project, position: LogPosition) -> None:
         log.warning("the rows are committed, but the replication slot was not advanced: %s", error)
 
 
-def retire_slot(name: str, project: Project, position: LogPosition) -> None:
-    """For a source that no longer has `cdc = true`."""
+def retire_slot(name: str, project: Project, position: LogPosition | None) -> None:
     try:
         with _slot(name, project, position) as slot:
             slot.drop()
     except AlirError as error:
-        log.warning("the replication slot %s is no longer needed, but was not dropped: %s", position.slot, error)
+        log.warning("a replication slot is no longer needed, but was not dropped: %s", error)
 
 
 def slot_status(name: str, project: Project, position: LogPosition) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""How the types of MySQL and MariaDB travel: all as text, written so that nothing is lost."""
+
+from typing import Any
+
+from alir.change import ZONED
+from alir.sources.coercion.casts import Raw
+from alir.sources.database.link import Field, Wire
+
+_UNSIGNED_FLAG = 32
+_BINARY_CHARSET = 63
+
+# By the protocol's type codes.
+_INTEGERS = {1: "TINYINT", 2: "SMALLINT", 3: "INTEGER", 8: "BIGINT", 9: "INTEGER"}
+_DECIMALS = (0, 246)
+_OTHERS = {
+    4: ("float", "FLOAT"),
+    5: ("double", "DOUBLE"),
+    6: ("text", "VARCHAR"),
+    7: ("timestamp", ZONED),
+    10: ("date", "DATE"),
+    11: ("time", "INTERVAL"),
+    12: ("datetime", "TIMESTAMP"),
+    13: ("number", "SMALLINT"),
+    14: ("date", "DATE"),
+    16: ("number", "UBIGINT"),
+    245: ("json", "JSON"),
+}
+_TIMES = ("date", "datetime", "timestamp")
+
+
+def field_type(described: Any) -> tuple[str, str]:
+    """A name for how a result column travels, and the engine's type for it."""
+    code, unsigned = described.type_code, bool(described.flags & _UNSIGNED_FLAG)
+    if code in _INTEGERS:
+        return "number", "U" * unsigned + _INTEGERS[code]
+    if code in _DECIMALS:
+        scale = described.scale
+        precision = max(described.length - (scale > 0) - (not unsigned), scale, 1)
+        return ("decimal", f"DECIMAL({precision},{scale})") if precision <= 38 else ("long decimal", "DECIMAL(18,0)")
+    return _OTHERS.get(code) or (("binary", "BLOB") if described.charsetnr == _BINARY_CHARSET else ("text", "VARCHAR"))
+
+
+def wire(field: Field, null_zero_dates: bool) -> Wire:
+    name, native = field.name, field.native
+    slots = (_text(field, null_zero_dates),)
+    if native == "binary":
+        return Wire(slots, Raw(name, "unhex({0})", "BLOB"))
+    if native == "float":
+        return Wire(slots, Raw(name, "CAST(CAST({0} AS DOUBLE) AS FLOAT)", "FLOAT"))
+    if native == "long decimal":
+        return Wire(slots, Raw(name, "{0}", declared=field.type, kind="'decimal'"))
+    return Wire(slots, Raw(name, "{0} || '+00'" if native == "timestamp" else "{0}", declared=field.type))
+
+
+def _text(field: Field, null_zero_dates: bool) -> str:
+    value, native = field.sql, field.native
+    if native == "binary":
+        return f"CONCAT(LOWER(HEX({value})))"
+    # Adding zero drops ZEROFILL, and makes a number of a BIT. The text of a FLOAT would have six digits.
+    value = {"number": f"{value} + 0", "decimal": f"{value} + 0", "long decimal": f"{value} + 0"}.get(native, value)
+    value = f"CAST({value} AS DOUBLE)" if native in ("float", "double") else value
+    # Joined to an empty string, MariaDB's JSON is text and is not nested into the row's array.
+    text = f"CONCAT(CAST({value} AS CHAR), '')"
+    if native in _TIMES and null_zero_dates:
+        return f"CASE WHEN {text} NOT LIKE '0000-00-00%' THEN {text} END"
+    return text
+
+
+def digest(field: Field, null_zero_dates: bool) -> str:
+    text, native = _text(field, null_zero_dates), field.native
+    if native == "time":
+        sign = f"IF({field.sql} < 0, -1, 1)"
+        seconds = f"HOUR({field.sql}) * 3600 + MINUTE({field.sql}) * 60 + SECOND({field.sql})"
+        return f"CONCAT('0 0 ', {sign} * CAST(({seconds}) * 1000000 + MICROSECOND({field.sql}) AS SIGNED))"
+    if native in ("decimal", "long decimal", "datetime", "timestamp"):
+        return f"IF({text} LIKE '%.%', TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {text})), {text})"
+    return text

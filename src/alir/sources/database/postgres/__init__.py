@@ -1,0 +1,1 @@
+"""PostgreSQL: its catalog and snapshots, and its logical replication log."""

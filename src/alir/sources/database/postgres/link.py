@@ -1,0 +1,256 @@
+"""A link to PostgreSQL 13 or later."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from alir import sql
+from alir.change import ZONED, Column
+from alir.drivers.adbc import Adbc, DriverError
+from alir.drivers.urls import address, libpq_url, need
+from alir.engines.duckdb.session import Session
+from alir.errors import AlirError, SourceError
+from alir.project.database_settings import DatabaseSettings
+from alir.sources.database.link import Field, Link, Origin, TableName, Wire, select, server_failure
+from alir.sources.database.postgres import types
+from alir.sources.protocol import Reading
+
+_OPTIONS = {"adbc.postgresql.batch_size_hint_bytes": str(2 << 20)}
+
+# Follows domains, and arrays to their elements. `given` yields (number, name, type, modifier, required).
+_TYPES = """
+WITH RECURSIVE walk(number, name, type, modifier, required, is_array, depth) AS (
+    SELECT *, false, 0 FROM ({given}) given
+    UNION ALL
+    SELECT number, name, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+           CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END, required, is_array OR typtype <> 'd', depth + 1
+    FROM walk JOIN pg_type t ON t.oid = type WHERE typtype = 'd' OR (typcategory = 'A' AND NOT is_array))
+SELECT DISTINCT ON (number) name, CASE WHEN typtype = 'e' THEN 'enum' WHEN typnamespace = 'pg_catalog'::regnamespace
+       THEN typname::text ELSE 'user ' || typname END, modifier, is_array, required
+FROM walk JOIN pg_type t ON t.oid = type ORDER BY number, depth DESC
+"""
+
+# Every transaction locks its own virtual id, also before it writes, and anyone may see that.
+_OPEN = """
+SELECT 'process ' || l.pid || ', transaction ' || l.virtualxid FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+WHERE l.locktype = 'virtualxid' AND l.mode = 'ExclusiveLock' AND l.pid <> pg_backend_pid()
+  AND a.datname = current_database() AND a.usesysid IS NOT NULL
+UNION ALL SELECT 'prepared ' || transaction FROM pg_prepared_xacts WHERE database = current_database()
+"""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    first_open: int
+    first_unseen: int
+    open: frozenset[int]
+
+    @classmethod
+    def parse(cls, text: str) -> "Snapshot":
+        first_open, first_unseen, listed = text.split(":")
+        return cls(int(first_open), int(first_unseen), frozenset(map(int, filter(None, listed.split(",")))))
+
+    def unseen(self, xid: str) -> str:
+        """Engine SQL that is true for a committed transaction that this snapshot does not see.
+
+        The log holds only the low 32 bits of its id, which wrap around.
+        """
+        later = f"({xid} - {self.first_unseen % 2**32} + {2**32}) % {2**32} < {2**31}"
+        return " OR ".join([later, *(f"{xid} = {open_ % 2**32}" for open_ in self.open)])
+
+
+class PostgresLink(Link):
+    """In autocommit mode until `begin`."""
+
+    has_checksums = True
+
+    def __init__(self, session: Session, url: str, wait: float) -> None:
+        super().__init__(session)
+        self.wait, self.place = wait, str(address(url))
+        self.snapshot: Snapshot | None = None
+        self.slot_failures: dict[str, AlirError] = {}
+        """By source: why its slot could not be made before the snapshot was taken."""
+        self._open: set[str] = set()
+        self._is_standby = self._unsettled = False
+        driver = need("adbc_driver_postgresql", "postgres")
+        try:
+            self._adbc = Adbc(driver, libpq_url(url), _OPTIONS)
+        except DriverError as error:
+            raise self.explain_failure(str(error)) from None
+
+    def begin(self, reading: Reading, sources: Mapping[str, DatabaseSettings]) -> None:
+        """Also note the transactions that the snapshot cannot see. Slots come first, so that their logs overlap it."""
+        if followed := {name: settings for name, settings in sources.items() if settings.cdc}:
+            from alir.sources.database.postgres.slot import prepare_slots
+
+            self.slot_failures = prepare_slots(self, reading, followed)
+        before = self.rows(f"{_OPEN} UNION ALL SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
+        settings = {
+            "TimeZone": self.session.timezone,
+            "DateStyle": "ISO",
+            "extra_float_digits": "3",
+            "standard_conforming_strings": "on",
+            "synchronize_seqscans": "off",
+            "jit": "off",
+            "idle_in_transaction_session_timeout": "0",
+            "lock_timeout": milliseconds(self.wait),
+        }
+        configured = ", ".join(f"set_config('{name}', {self.text(value)}, true)" for name, value in settings.items())
+        self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        snapshot, self._is_standby, _ = self.rows(
+            f"SELECT pg_current_snapshot()::text, pg_is_in_recovery(), concat({configured})"
+        )[0]
+        self.snapshot = Snapshot.parse(snapshot)
+        # The last arm shows, unlike a snapshot in here, whether any transaction has been given an id since.
+        after = self.rows(
+            f"{_OPEN} UNION ALL SELECT age({self.text(str(self.snapshot.first_unseen % 2**32))}::xid)::text"
+        )
+        self._open = {name for (name,) in (*before[:-1], *after[:-1])}
+        # A transaction may have begun after the first listing and ended before the second.
+        self._unsettled = int(before[-1][0]) != self.snapshot.first_unseen or int(after[-1][0]) > 0
+
+    def unfinished(self, earlier: set[str]) -> tuple[set[str], set[str]]:
+        snapshot, open_ = self.snapshot, set(self._open)
+        assert snapshot
+        if self._is_standby:  # The primary's transactions show only as a range of ids.
+            waiting = {name for name in earlier if name.startswith("ids below ")}
+            still = {name for name in waiting if snapshot.first_open < int(name.split()[-1])}
+            return still, {f"ids below {snapshot.first_unseen + 1}"} - still
+        # A transaction that has been prepared since goes by another name.
+        prepared = any(name.startswith("prepared ") for name in open_)
+        new = open_ - earlier
+        return earlier if prepared else earlier & open_, new or ({"a brief one"} if self._unsettled else set())
+
+    @contextmanager
+    def turn(self, settings: DatabaseSettings) -> Iterator[None]:
+        self.execute("SAVEPOINT source")
+        try:
+            if settings.timeout_seconds:
+                self.execute(f"SET LOCAL statement_timeout = {milliseconds(settings.timeout_seconds)}")
+            yield
+        finally:
+            with suppress(DriverError):
+                self.execute("ROLLBACK TO source")
+
+    def close(self) -> None:
+        self._adbc.close()
+
+    def execute(self, *statements: str) -> None:
+        self._adbc.execute(*statements)
+
+    @contextmanager
+    def query(self, query: str) -> Iterator[str]:
+        with self._adbc.stream(query) as stream, self.session.arrow(stream) as view:
+            yield view
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self.query(query) as view:
+            return self.session.rows(f"SELECT * FROM {view}")
+
+    def explain_failure(self, message: str) -> SourceError:
+        problem = re.sub(
+            r"^[A-Z_]+: |\[libpq\] |Failed to [\w ]+: |ERROR: +|\s*(Query was|LINE \d+):.*",
+            "",
+            message,
+            flags=re.DOTALL,
+        )
+        return server_failure(f"PostgreSQL at {self.place}", problem)
+
+    def text(self, value: str) -> str:
+        quoted = value.replace("\\", "\\\\").replace("'", "''")
+        return f"E'{quoted}'" if "\\" in value else f"'{quoted}'"
+
+    def utc(self, time: str) -> str:
+        return self.text(f"{time}+00")
+
+    def tables(self) -> list[TableName]:
+        found = self.rows(
+            "SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), relispartition "
+            "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'v', 'm', 'f') "
+            "AND nspname !~ '^pg_' AND nspname <> 'information_schema' ORDER BY 1, 2"
+        )
+        return [TableName(schema, name, bool(visible), not is_part) for schema, name, visible, is_part in found]
+
+    def oid(self, origin: Origin) -> str:
+        return f"{self.text(origin.sql)}::regclass"
+
+    def describe_table(self, table: TableName) -> Origin:
+        relation = f"{sql.name(table.schema)}.{sql.name(table.name)}"
+        oid = f"{self.text(relation)}::regclass"
+        fields = self._fields(
+            "SELECT attnum::int, attname::text, atttypid, atttypmod, attnotnull FROM pg_attribute "
+            f"WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped"
+        )
+        indexes = f"FROM pg_index JOIN pg_attribute ON attrelid = indrelid WHERE indrelid = {oid} AND indisvalid"
+        kind, has_heirs, key, indexed = self.rows(
+            f"SELECT relkind::text, relhassubclass, ARRAY(SELECT attname::text {indexes} AND indisprimary AND "
+            "attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) ORDER BY array_position(indkey::int2[], attnum)), "
+            f"ARRAY(SELECT attname::text {indexes} AND attnum = indkey[0] AND indpred IS NULL) "
+            f"FROM pg_class WHERE oid = {oid}"
+        )[0]
+        stored = tuple(indexed) if kind in "rpm" else None
+        return Origin(relation, fields, tuple(key), stored, key_is_unique=not (kind == "r" and has_heirs))
+
+    def describe_query(self, relation: str) -> Origin:
+        with self.query(f"SELECT * FROM {relation} LIMIT 0") as view:
+            names = [column.name for column in self.session.columns(f"SELECT * FROM {view}")]
+            self.session.rows(f"SELECT 1 FROM {view}")
+        # The right side of an outer join gives a row of NULLs that have the query's types.
+        described = (f"({i}, {self.text(n)}, pg_typeof({sql.name(n)})::oid, -1, false)" for i, n in enumerate(names))
+        given = (
+            f"SELECT v.* FROM (SELECT) one LEFT JOIN (SELECT * FROM {relation} LIMIT 0) q ON true, "
+            f"LATERAL (VALUES {', '.join(described)}) v"
+        )
+        return Origin(relation, self._fields(given))
+
+    def _fields(self, given: str) -> tuple[Field, ...]:
+        fields = []
+        for name, base, modifier, is_array, required in self.rows(_TYPES.replace("{given}", given)):
+            native = types.native_name(base, modifier, is_array)
+            fields.append(Field(name, sql.name(name), native, types.engine_type(native), required))
+        return tuple(fields)
+
+    def estimate(self, table: TableName, origin: Origin) -> int | None:
+        if origin.indexed is None:
+            return None
+        rows = self.rows(f"SELECT reltuples::int8 FROM pg_class WHERE oid = {self.oid(origin)}")[0][0]
+        return int(rows if rows > 0 else self.rows(f"SELECT count(*) FROM {origin.sql}")[0][0])
+
+    def wire(self, field: Field, origin: Origin, expected: str | None) -> Wire:
+        return types.wire(field, expected)
+
+    @contextmanager
+    def stream(self, wires: Sequence[Wire], sources: Sequence[str]) -> Iterator[str]:
+        with self.query(" UNION ALL ".join(f"(SELECT {select(wires)} FROM {source})" for source in sources)) as view:
+            yield view
+
+    def as_bytes(self, field: Field) -> str | None:
+        return f'{types.digest(field)} COLLATE "C"'
+
+    def literals(self, field: Field, column: Column, values: Sequence[str]) -> list[str] | None:
+        if field.native == "money" or (column.type == "VARCHAR" and field.native not in types.TEXT):
+            return None
+        if column.type == field.type and column.type in (ZONED, "BOOLEAN"):
+            return None if any("BC" in value for value in values) else [self.text(value) for value in values]
+        return super().literals(field, column, values)
+
+    def keeps_apart(self, field: Field, column: Column) -> bool:
+        return field.native.startswith("numeric") or super().keeps_apart(field, column)
+
+    def create_index(self, origin: Origin, column: str) -> str:
+        return f"CREATE INDEX CONCURRENTLY ON {origin.sql} ({origin.field(column).sql})"
+
+    def digest(self, field: Field) -> str:
+        return types.digest(field)
+
+    def hashed(self, parts: Sequence[str], sized: Sequence[bool]) -> str:
+        texts = (f"length({part}) || ':' || {part}" if size else part for part, size in zip(parts, sized, strict=True))
+        joined = " || ',' || ".join(f"coalesce({text}, '')" for text in texts)
+        return f"('x' || left(md5({joined}), 15))::bit(60)::int8"
+
+
+def milliseconds(seconds: float) -> str:
+    """For a time-out, where 0 would mean none."""
+    return str(int(min(max(seconds * 1000, 1), 2**31 - 1)))

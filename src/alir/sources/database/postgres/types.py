@@ -1,0 +1,101 @@
+"""How PostgreSQL's types travel. The driver's own reading of several loses something, so those go as text."""
+
+import re
+
+from alir.change import ZONED
+from alir.sources.coercion.casts import Raw
+from alir.sources.database.link import Field, Wire
+
+_NATIVE = {
+    "bool": "BOOLEAN",
+    "int2": "SMALLINT",
+    "int4": "INTEGER",
+    "int8": "BIGINT",
+    "float4": "FLOAT",
+    "float8": "DOUBLE",
+    "text": "VARCHAR",
+    "varchar": "VARCHAR",
+    "bpchar": "VARCHAR",
+    "bytea": "BLOB",
+    "interval": "INTERVAL",
+}
+_TIMES = {"date": "DATE", "timestamp": "TIMESTAMP", "timestamptz": ZONED}
+_AS_TEXT = {"uuid": "UUID", "json": "JSON", "jsonb": "JSON", "time": "TIME", "timetz": "TIME WITH TIME ZONE"}
+_NUMERIC = ("numeric", "money")
+_IN_LISTS = {**_NATIVE, **_TIMES, "uuid": "UUID", "time": "TIME", "bytea": "VARCHAR", "interval": "VARCHAR"}
+
+TEXT = ("text", "varchar", "bpchar")
+"""The types whose values can be looked up by their text."""
+
+
+def native_name(base: str, modifier: int, is_array: bool) -> str:
+    """Such as `int8`, `numeric(10,2)` or `text[]`."""
+    if base == "numeric" and modifier >= 4:
+        precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
+        base += f"({precision},{scale})"
+    return base + "[]" * is_array
+
+
+def engine_type(native: str) -> str:
+    if native.endswith("[]"):
+        return _element(native) + "[]"
+    if native.startswith(_NUMERIC):
+        return _decimal(native) or "DECIMAL(18,0)"
+    return _NATIVE.get(native) or _TIMES.get(native) or _AS_TEXT.get(native, "VARCHAR")
+
+
+def _element(native: str) -> str:
+    return _decimal(native[:-2]) or _IN_LISTS.get(native[:-2], "VARCHAR")
+
+
+def _decimal(native: str) -> str | None:
+    shape = re.fullmatch(r"numeric\((\d+),(\d+)\)", native)
+    return f"DECIMAL({shape[1]},{shape[2]})" if shape and int(shape[2]) <= int(shape[1]) <= 38 else None
+
+
+def wire(field: Field, expected: str | None) -> Wire:
+    name, native, type_ = field.name, field.native, field.type or "VARCHAR"
+    if native in _NATIVE:
+        return Wire((f"{field.sql}::{native}",), Raw(name, "{0}", type_))
+    if native in _TIMES:
+        finite = f"CASE WHEN isfinite({field.sql}) THEN {field.sql}::{native} END"
+        infinite = f"CASE WHEN NOT isfinite({field.sql}) THEN {field.sql} > 'epoch' END"
+        value = f"CASE WHEN {{1}} THEN 'infinity' WHEN NOT {{1}} THEN '-infinity' ELSE {{0}} END::{type_}"
+        return Wire((finite, infinite), Raw(name, value, type_))
+    if native.startswith(_NUMERIC) and not native.endswith("[]"):
+        # Where the declaration bounds the digits, only NaN can fail a plain cast.
+        kind = None if expected and expected == _decimal(native) else "'decimal'"
+        return Wire((f"{field.sql}::numeric::text",), Raw(name, "{0}", declared=type_, kind=kind))
+    if native.endswith("[]"):
+        # The declaration does not fix an array's depth. Only its own text shows bounds that do not start at 1.
+        shifted = f"array_dims({field.sql}) ~ '\\[(?!1:)'"
+        array = f"CASE WHEN {shifted} THEN {field.sql}::text ELSE to_json({field.sql}::text[])::text END"
+        return Wire((array,), Raw(name, "{0}", declared=type_, kind="'array'"))
+    return Wire((_printed(field),), Raw(name, "{0}", declared=type_))
+
+
+def _printed(field: Field) -> str:
+    """As psql shows it. A cast to text would add `/32` to an address, and strip the padding of a char(n)."""
+    if field.native in ("text", "varchar", *_AS_TEXT):
+        return f"{field.sql}::text"
+    return f"CASE WHEN num_nulls({field.sql}) = 0 THEN concat({field.sql}) END"
+
+
+def digest(field: Field) -> str:
+    value, native = field.sql, field.native
+    if native.endswith("[]"):
+        return wire(field, None).slots[0]
+    if native.startswith(_NUMERIC):
+        return f"trim_scale({value}::numeric)::text"
+    if native == "timestamptz":
+        return f"({value} AT TIME ZONE 'UTC')::text"
+    if native == "float4":
+        return f"{value}::float8::text"
+    if native == "bytea":
+        return f"encode({value}, 'hex')"
+    if native == "interval":
+        year, month, day, hour, minute, micros = (
+            f"extract({unit} FROM {value})::int8" for unit in ("year", "month", "day", "hour", "minute", "microseconds")
+        )
+        return f"({year} * 12 + {month} || ' ' || {day} || ' ' || {hour} * 3600000000 + {minute} * 60000000 + {micros})"
+    return f"{value}::text" if native in (*_NATIVE, *_TIMES) and native != "bpchar" else _printed(field)

@@ -1,0 +1,213 @@
+"""Collecting what a function yields: Arrow data, DataFrames and dicts, in any mix and with any columns."""
+
+import datetime
+import decimal
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import msgspec
+import pyarrow
+
+from alir import sql
+from alir.change import Column, Table
+from alir.engines.duckdb.session import Session
+from alir.errors import SourceError
+from alir.sources.coercion.casts import Raw
+from alir.sources.schema import fold, widen
+
+ORDER = "_alir_order"
+
+_DICTS_PER_BATCH = 20_000
+_json = msgspec.json.Encoder(decimal_format="number")
+_LOOSE = 'STRUCT(kind VARCHAR, "text" VARCHAR)'
+
+
+def is_batch(item: object) -> bool:
+    return isinstance(item, Mapping) or hasattr(item, "__arrow_c_stream__") or hasattr(item, "__arrow_c_array__")
+
+
+@dataclass
+class _Spool:
+    """The batches that have one set of columns. A type of None holds Python values, as their kind and text."""
+
+    table: str
+    types: dict[str, str | None]
+
+
+class Batches:
+    def __init__(self, session: Session) -> None:
+        self.rows = 0
+        self._session = session
+        self._dicts: list[Mapping[Any, Any]] = []
+        self._names: dict[str, str] = {}
+        self._spools: dict[tuple[tuple[str, str | None], ...], _Spool] = {}
+
+    def add(self, item: object) -> None:
+        if isinstance(item, Mapping):
+            self._dicts.append(dict(item))  # The function may fill the same dict again.
+            if len(self._dicts) >= _DICTS_PER_BATCH:
+                self._flush()
+        elif is_batch(item):
+            self._flush()
+            self._add_arrow(item)
+        elif isinstance(item, list | tuple) and all(map(is_batch, item)):
+            for part in item:
+                self.add(part)
+        elif item is not None:
+            raise SourceError(
+                f"the function gave a {type(item).__name__}: {str(item)[:60]}. "
+                "Yield dicts, lists of dicts, DataFrames, or Arrow tables or batches."
+            )
+
+    def _flush(self) -> None:
+        rows, self._dicts = self._dicts, []
+        keys: dict[str, list[Any]] = {}
+        for key in dict.fromkeys(key for row in rows for key in row):
+            keys.setdefault(fold(str(key)), []).append(key)
+        if keys:
+            columns = {str(names[0]): _loose([_value(row, names) for row in rows]) for names in keys.values()}
+            self._spool(pyarrow.table(columns), set(columns))
+
+    def _add_arrow(self, data: Any) -> None:
+        pandas = sys.modules.get("pandas")
+        if not (pandas and isinstance(data, pandas.DataFrame)):
+            self._spool(data if hasattr(data, "__arrow_c_stream__") else pyarrow.table(data), set())
+            return
+        # A named index is data. Columns of Python objects can mix types, which Arrow would refuse or round.
+        frame = data.reset_index() if any(name is not None for name in data.index.names) else data
+        names = [str(name) for name in frame.columns]
+        arrays, loose = [], set()
+        for index, name in enumerate(names):
+            series = frame.iloc[:, index]
+            if series.dtype == object or series.isna().all():
+                arrays.append(_loose(series.astype(object).where(series.notna(), None).tolist()))
+                loose.add(name)
+            else:
+                arrays.append(pyarrow.array(series))
+        if names:
+            self._spool(pyarrow.table(arrays, names=names), loose)
+
+    def _spool(self, data: object, loose: set[str]) -> None:
+        reader = pyarrow.RecordBatchReader.from_stream(data)
+        _check_names(reader.schema.names)
+        with self._session.arrow(reader) as view:
+            columns = self._session.columns(f"SELECT * FROM {view}")
+            types = {fold(c.name): None if c.name in loose else _stored(c.type) for c in columns if c.type != '"NULL"'}
+            self._names |= {fold(c.name): c.name for c in columns if fold(c.name) not in self._names}
+            listed = "".join(
+                f"{_kept(column)} AS {sql.name(fold(column.name))}, "
+                for column in columns
+                if fold(column.name) in types
+            )
+            query = f"SELECT {listed}{self.rows} + row_number() OVER () AS {ORDER} FROM {view}"
+            if spool := self._spools.get(tuple(types.items())):
+                self.rows += self._session.execute(f"INSERT INTO {spool.table} {query}")
+            else:
+                table = self._session.scratch(query)
+                self._spools[tuple(types.items())] = _Spool(table.sql, types)
+                self.rows += table.rows
+
+    def finish(self) -> tuple[Table, list[Raw]]:
+        """One relation of all rows, with the column ORDER, and its columns."""
+        self._flush()
+        spools = list(self._spools.values())
+        raws: list[Raw] = []
+        listed: list[list[str]] = [[ORDER] for _ in spools]
+        for index, (name, shown) in enumerate(self._names.items()):
+            type_ = _common([spool.types[name] for spool in spools if name in spool.types])
+            for spool, values in zip(spools, listed, strict=True):
+                value = sql.name(name) if name in spool.types else "NULL"
+                if type_ is None and (held := spool.types.get(name)):
+                    value = _as_loose(value, held)
+                values.append(f"CAST({value} AS {type_ or _LOOSE}) AS c{index}")
+            blob = f"CASE c{index}.kind WHEN 'blob' THEN CAST(c{index}.text AS BLOB) END"
+            loose = Raw(shown, f"c{index}.text", kind=f"c{index}.kind", blob=blob)
+            raws.append(Raw(shown, f"c{index}", type_) if type_ else loose)
+        parts = (f"SELECT {', '.join(values)} FROM {s.table}" for s, values in zip(spools, listed, strict=True))
+        return Table(f"({sql.union(parts)})", self.rows), raws
+
+
+def _check_names(names: Sequence[str]) -> None:
+    folded = [fold(name) for name in names]
+    for name in names:
+        if folded.count(fold(name)) > 1 or not fold(name):
+            raise SourceError(f'a batch has two columns named "{name}", or one without a name. Rename it.')
+
+
+def _stored(type_: str) -> str | None:
+    """Zoned nanoseconds cannot be stored. As text, they still load as times if the microseconds say it all."""
+    return None if type_.startswith(("TIMESTAMPTZ_NS", "TIMESTAMP_NS WITH")) else type_
+
+
+def _kept(column: Column) -> str:
+    return sql.name(column.name) if _stored(column.type) else _as_loose(sql.name(column.name), column.type)
+
+
+def _common(types: Sequence[str | None]) -> str | None:
+    """The type that holds all of `types` whatever the values. An integer may not fit a float, so they decide."""
+    columns = [Column("", type_) for type_ in set(types) if type_]
+    if not columns or None in types:
+        return None
+    if len(columns) == 1:
+        return columns[0].type
+    if not all(column.is_integer for column in columns):
+        return None
+    return reduce(lambda wide, column: widen(wide, column.type) or wide, columns, columns[0].type)
+
+
+def _as_loose(value: str, type_: str) -> str:
+    column, text = Column("", type_), f"CAST({value} AS VARCHAR)"
+    if type_.startswith(("STRUCT", "MAP", "JSON")) or type_.endswith("]"):
+        kind, text = "json", f"CAST(to_json({value}) AS VARCHAR)"
+    elif column.is_exact_number or column.is_float:
+        kind = "integer" if column.is_integer else "real" if column.is_float else "decimal"
+    else:
+        kind = {"BOOLEAN": "boolean", "BLOB": "blob"}.get(type_, "text")
+    return f"{{'kind': '{kind}', 'text': {text}}}"
+
+
+def _value(row: Mapping[Any, Any], names: Sequence[Any]) -> object:
+    if len(names) == 1:
+        return row.get(names[0])
+    present = [name for name in names if name in row]
+    _check_names([str(name) for name in present])
+    return row[present[0]] if present else None
+
+
+def _loose(values: Sequence[object]) -> object:
+    kinds, texts = zip(*map(_described, values), strict=True) if values else ((), ())
+    arrays = [pyarrow.array(part, pyarrow.string()) for part in (kinds, texts)]
+    return pyarrow.StructArray.from_arrays(arrays, names=["kind", "text"])
+
+
+def _described(value: Any) -> tuple[str | None, str | None]:
+    """A Python value's kind, and text that loses nothing."""
+    if value is None:
+        return None, None
+    if isinstance(value, str):
+        return "text", value
+    if isinstance(value, bool):
+        return "boolean", "true" if value else "false"
+    if isinstance(value, int):
+        return "integer", int.__repr__(value)
+    if isinstance(value, float):
+        return "real", float.__repr__(value)
+    if isinstance(value, decimal.Decimal):
+        return "decimal", format(value, "f")
+    if isinstance(value, datetime.date | datetime.time):
+        return "text", value.isoformat()
+    if isinstance(value, uuid.UUID):
+        return "text", str(value)
+    if isinstance(value, bytes | bytearray):
+        return "blob", "".join(f"\\x{byte:02X}" for byte in value)
+    if type(value).__module__ == "numpy":
+        return _described(str(value) if value.dtype.kind == "M" and not value.ndim else value.tolist())
+    try:
+        text = _json.encode(value).decode()
+    except TypeError as error:
+        raise SourceError(f"a row holds {str(value)[:60]}, which cannot be stored ({error}). Convert it.") from None
+    return ("json", text) if text[0] in "[{" else _described(msgspec.json.decode(text))

@@ -1,0 +1,205 @@
+"""A Python function as a source.
+
+A function cannot be asked for a range, so what it leaves out says nothing, unless it has no cursor: then it
+gives everything each time. With a cursor and a key its rows replace their old versions. With a cursor alone,
+it may give again rows that it gave before, and only those beyond the copies already stored are added.
+"""
+
+import datetime
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from alir import sql
+from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, grouping
+from alir.engines.records import SourceRecord
+from alir.errors import SourceError
+from alir.project.function_settings import FunctionSettings
+from alir.project.load import Project
+from alir.results import SourcePlan
+from alir.sources.coercion.typist import Typist
+from alir.sources.deletes import check_change, check_deleted, check_nothing_lost
+from alir.sources.function.batches import ORDER, Batches, is_batch
+from alir.sources.function.calling import in_project, yielded
+from alir.sources.keyed import keyed_change, rows_with_keys, stored_rows, winners
+from alir.sources.protocol import Comparison, Load, Reading
+from alir.sources.schema import conform, find_column, fold
+from alir.sources.watermark import Watermark, check_cursor, greatest
+
+_SAMPLE = 1000
+
+
+class Position(msgspec.Struct, frozen=True):
+    """Stored, so a new field needs a default."""
+
+    key: list[str] = []
+    cursor: str | None = None
+    watermark: str | None = None
+    untyped: list[str] = []
+
+
+@dataclass(frozen=True)
+class Given:
+    """What one call gave: the copy's coming columns and ORDER, with NULL in those that it left out."""
+
+    rows: Table
+    typist: Typist
+    read: int
+    key: tuple[str, ...]
+    cursor: Column | None
+    unfit: str | None
+
+
+class FunctionSource:
+    def __init__(self, name: str, settings: FunctionSettings, project: Project) -> None:
+        self._settings, self._root = settings, project.root
+        self._key = sorted(map(fold, settings.key_names))
+        self._cursor = settings.cursor and fold(settings.cursor)
+
+    def read(self, reading: Reading) -> Load:
+        old, copy = _position(reading.copy), reading.copy
+        afresh = copy is None or reading.full_refresh or old.key != self._key
+        since = None if afresh or reading.reconcile or old.cursor != self._cursor else old.watermark
+        given = self._call(reading, since, afresh=afresh)
+        if given is None:
+            return Load((), {}, reason="the function has given no rows yet")
+        columns = given.typist.columns
+        whole = self._whole(reading, given) if afresh else None
+        change = None if afresh else self._change(reading, given, complete=reading.reconcile or not self._cursor)
+        if change:
+            check_change(reading, change, given.key)
+        watermark = Watermark()
+        if given.cursor:
+            previous = None if afresh or old.cursor != self._cursor else old.watermark
+            watermark = greatest(reading, given.cursor, given.rows.sql, previous)
+        position = Position(self._key, self._cursor, watermark.text, sorted(given.typist.untyped))
+        quiet = not afresh and not (change and change.rows)
+        return Load(
+            columns,
+            msgspec.to_builtins(position),
+            whole=whole,
+            change=None if quiet else change,
+            key=given.key,
+            rejected=given.typist.rejected,
+            read=given.read,
+            watermark=watermark.shown,
+            reason="the function gave nothing new" if quiet else f"called {self._settings.function}",
+        )
+
+    def _call(self, reading: Reading, since: str | None, *, afresh: bool, most: int | None = None) -> Given | None:
+        settings, session, copy = self._settings, reading.session, reading.copy
+        watermark = _as_python(reading, since) if since is not None else None
+        batches = Batches(session)
+        with in_project(self._root), closing(yielded(settings.function, self._root, watermark, is_batch)) as items:
+            for count, item in enumerate(items):
+                batches.add(item)
+                reading.progress(batches.rows)
+                if most and max(count, batches.rows) >= most:
+                    break
+        landed, raws = batches.finish()
+        if afresh and not raws and copy is None:
+            return None
+        stored = copy.columns if copy and not (afresh and raws) else ()
+        typist = Typist(reading, stored, _position(copy).untyped if stored else ())
+        good, bad = f"SELECT 0 AS {ORDER} LIMIT 0", None
+        if raws:
+            good, bad = typist.careful(raws, landed.sql, settings.key_names or [settings.cursor or ""], also=ORDER)
+        present, columns = [typist.column(raw.name) for raw in raws], typist.columns
+        # A key or cursor that a later batch leaves out would be NULL, and all its rows would merge into one.
+        key = tuple(find_column(present if landed.rows else columns, name, "key").name for name in settings.key_names)
+        cursor = find_column(columns, settings.cursor, "cursor") if settings.cursor else None
+        if cursor:
+            check_cursor(cursor)
+        rows = session.scratch(f"SELECT * FROM {conform(f'({good})', present, columns, ORDER)}")
+        return Given(rows, typist, landed.rows, key, cursor, bad and conform(f"({bad})", present, columns))
+
+    def _whole(self, reading: Reading, given: Given) -> Table:
+        columns, settings = given.typist.columns, self._settings
+        rows = given.rows.sql
+        if given.key:
+            cursor, first = given.cursor.name if given.cursor else None, settings.event_time is not None
+            rows = f"({winners(rows, columns, given.key, order=ORDER, cursor=cursor, first=first)})"
+        whole = reading.stage(f"SELECT {column_list(columns)} FROM {rows} ORDER BY {ORDER}")
+        if settings.deletes == "keep" or settings.event_time or (settings.cursor and settings.deletes is None):
+            check_nothing_lost(reading, whole, columns, given.key)
+        check_deleted(reading, (reading.copy.rows if reading.copy else 0) - whole.rows)
+        return whole
+
+    def _change(self, reading: Reading, given: Given, *, complete: bool) -> Change:
+        """`complete`: the function was asked for everything, so rows that it left out have been deleted."""
+        session, settings, columns = reading.session, self._settings, given.typist.columns
+        stored, rows = stored_rows(reading, columns), given.rows.sql
+        deletes = complete and settings.deletes != "keep" and not settings.event_time
+        cursor = given.cursor.name if given.cursor else None
+        if given.key and (not complete or settings.event_time):
+            return keyed_change(reading, rows, columns, given.key, order=ORDER, cursor=cursor)
+        if given.key:
+            rows = f"({winners(rows, columns, given.key, order=ORDER, cursor=cursor)})"
+            if not deletes:
+                stored = f"({rows_with_keys(reading, stored, given.rows.sql, columns, given.key)})"
+            elif given.unfit:  # A row that turned bad has not been deleted.
+                unfit = f"(FROM {given.unfit} u ANTI JOIN {rows} r ON {sql.same(given.key, 'u', 'r')})"
+                stored = f"(FROM {stored} s ANTI JOIN {unfit} u ON {sql.same(given.key, 's', 'u')})"
+        elif not deletes:
+            stored = f"({rows_with_keys(reading, stored, rows, columns, [c.name for c in columns])})"
+        only = "" if deletes or given.key else f"WHERE {WEIGHT} > 0"
+        order = f"ORDER BY {sql.name(cursor)}" if cursor else ""
+        return session.change(f"SELECT * FROM ({difference(columns, rows, stored)}) {only} {order}")
+
+    def compare(self, reading: Reading) -> Comparison:
+        """Calls the function for everything. Rows from the watermark on are pending."""
+        old, session = _position(reading.copy), reading.session
+        if old.key != self._key:
+            raise SourceError("its key changed since the last run. Run `alir run` first.")
+        given = self._call(reading, None, afresh=False)
+        assert given
+        change, columns, cursor = self._change(reading, given, complete=True), given.typist.columns, given.cursor
+        if cursor is None or old.cursor != self._cursor:
+            return Comparison(columns, change)
+        name, mark = sql.name(cursor.name), sql.typed(old.watermark, cursor.type)
+        waits = f"{WEIGHT} > 0 AND ({name} >= {mark}) IS NOT FALSE"
+        same = grouping([column for column in columns if column.name in given.key]) or "rowid"
+        marked = session.scratch(
+            f"SELECT *, bool_or({waits}) OVER (PARTITION BY {same}) AS _alir_waits FROM {change.sql}"
+        )
+        rest = session.change(f"SELECT * EXCLUDE (_alir_waits) FROM {marked.sql} WHERE NOT _alir_waits")
+        return Comparison(columns, rest, change.inserts - rest.inserts)
+
+    def columns(self, reading: Reading) -> Columns:
+        given = self._call(replace(reading, copy=None), None, afresh=True, most=_SAMPLE)
+        return given.typist.columns if given else ()
+
+    def explain(self, copy: SourceRecord | None) -> SourcePlan:
+        function, cursor = self._settings.function, self._settings.cursor
+        if cursor:
+            return SourcePlan(True, f'calls {function} with the watermark of "{cursor}"')
+        return SourcePlan(
+            False, f"has no cursor, so {function} gives all its rows; models still see only the difference"
+        )
+
+    def committed(self, load: Load) -> None:
+        pass
+
+    def probe(self, copy: SourceRecord) -> dict[str, Any]:
+        return {}
+
+    def close(self) -> None:
+        pass
+
+
+def _position(copy: SourceRecord | None) -> Position:
+    try:
+        return msgspec.convert(copy.position if copy else {}, Position)
+    except msgspec.ValidationError:  # Another kind of source wrote it.
+        return Position()
+
+
+def _as_python(reading: Reading, watermark: str) -> object:
+    """The watermark in the Python type of its column. Nanoseconds are cut, which can only ask for more rows."""
+    assert reading.copy
+    column = find_column(reading.copy.columns, reading.settings.cursor or "", "cursor")
+    if column.is_time and column.type != "DATE":
+        return datetime.datetime.fromisoformat(watermark)
+    return reading.session.value(f"SELECT {sql.typed(watermark, column.type)}")

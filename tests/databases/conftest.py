@@ -1,0 +1,117 @@
+"""`shop` is a project beside one of the three databases, so that a test written once runs on each."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.servers import mariadb, mariadb_server, postgres, postgres_server  # noqa: F401
+from tests.support import Folder
+
+_WORDS = {
+    "sqlite": {"time": "TEXT", "text": "TEXT", "caseless": "TEXT COLLATE NOCASE"},
+    "postgresql": {"time": "timestamp", "text": "text", "caseless": 'text COLLATE "und-x-icu"'},
+    "mysql": {"time": "datetime(6)", "text": "varchar(100)", "caseless": "varchar(100) COLLATE utf8mb4_general_ci"},
+}
+
+
+class Sqlite:
+    kind = "sqlite"
+    url = "sqlite:///shop.db"
+
+    def __init__(self, path):
+        self.path = path / "shop.db"
+
+    def execute(self, script):
+        with closing(sqlite3.connect(self.path)) as connection:
+            connection.executescript(script)
+
+    def rows(self, query):
+        with closing(sqlite3.connect(self.path)) as connection:
+            return connection.execute(query).fetchall()
+
+
+class Shop(Folder):
+    def __init__(self, path, database):
+        super().__init__(path)
+        self.database, self.kind = database, database.kind
+
+    def execute(self, script):
+        """SQL in which <time>, <text> and <caseless> stand for types, and names may be in double quotes."""
+        for word, type_ in _WORDS[self.kind].items():
+            script = script.replace(f"<{word}>", type_)
+        prefix = "SET sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES'; " if self.kind == "mysql" else ""
+        self.database.execute(prefix + script)
+
+    def fill(self, table, values, last, first=1):
+        """A row of `values` for each number `i`."""
+        numbers = {
+            "sqlite": f"(WITH RECURSIVE s(i) AS (SELECT {first} UNION ALL SELECT i + 1 FROM s WHERE i < {last}) "
+            "SELECT i FROM s)",
+            "postgresql": f"generate_series({first}, {last}) i",
+            "mysql": f"(SELECT CAST(seq AS SIGNED) AS i FROM seq_{first}_to_{last}) s",
+        }
+        self.execute(f"INSERT INTO {table} SELECT {values} FROM {numbers[self.kind]}")
+
+    def source(self, *names, top="", **settings):
+        """Write alir.toml, with the same settings for each source. The default source is `t`."""
+        lines = [f"{name} = {_toml(value)}" for name, value in {"url": self.database.url, **settings}.items()]
+        self.settings(top + "".join(f"\n[sources.{name}]\n" + "\n".join(lines) for name in names or ["t"]))
+
+    def load(self, **options):
+        """A run that must succeed: rows inserted, updated and deleted in `t`. Its result is then in `last`."""
+        result = self.run(**options)
+        self.last, self.warnings = result.sources["t"], "\n".join(result.warnings)
+        return self.last.inserted, self.last.updated, self.last.deleted
+
+    def failure(self, **options):
+        """The error of a run in which `t` must fail."""
+        result = self.pipeline.run(**options)
+        assert not result.ok
+        assert result.sources["t"].error
+        return result.sources["t"].error
+
+    def check(self):
+        """What verify finds in `t`: rows missing, extra and pending."""
+        found = self.pipeline.verify().sources["t"]
+        assert found.error is None
+        return found.missing, found.extra, found.pending
+
+    def column(self, name):
+        return [value for (value,) in self.sql(f"SELECT {name} FROM t ORDER BY ALL")]
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{json.dumps(name)} = {_toml(item)}" for name, item in value.items()) + " }"
+    return json.dumps(value)
+
+
+def _shop(kind, request, path):
+    return Shop(path, Sqlite(path) if kind == "sqlite" else request.getfixturevalue(kind))
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def shop(request, tmp_path):
+    return _shop(request.param, request, tmp_path)
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def served(request, tmp_path):
+    return _shop(request.param, request, tmp_path)
+
+
+@pytest.fixture
+def lite(request, tmp_path):
+    return _shop("sqlite", request, tmp_path)
+
+
+@pytest.fixture
+def pg(request, tmp_path):
+    return _shop("postgres", request, tmp_path)
+
+
+@pytest.fixture
+def maria(request, tmp_path):
+    return _shop("mariadb", request, tmp_path)
