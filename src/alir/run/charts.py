@@ -94,6 +94,7 @@ def _sessions(session: Session, rows: str, start: Column, end: Column, lane: Col
     )
     total = session.count(rows)
     caption = "Sessions" + (f" by {lane.name}" if lane else "")
+    caption += f", from {found[-1][0][:10]}" if found else ""
     caption += f": {len(found):,} recent ones of {total:,}" if len(found) < total else ""
     return Chart("sessions", caption, [list(row) for row in reversed(found)])
 

@@ -44,6 +44,7 @@ def write_report(folder: Path, output: Path | None, wait: float) -> Path:
             notices.append(project.redact(str(error)))
     sessions = {name for name, plan in plans.models.items() if any(s.rule == "session" for s in plan.stages)}
     charts, samples = read_stored(project, sessions, wait)
+    in_order = sorted(dict.fromkeys([*plans.models, *state.models]), key=lambda name: name not in charts)
     scripts = _scripts()
     if not scripts:
         log.warning("%s", _NO_CHARTS)
@@ -64,6 +65,7 @@ def write_report(folder: Path, output: Path | None, wait: float) -> Path:
         version=__version__,
         status=state,
         plans=plans,
+        models=[(name, state.models[name]) for name in in_order],
         notices=notices,
         lineage=lay_out(state, plans),
         charts=charts if scripts else {},

@@ -68,19 +68,26 @@
   }
 
   function cost(figure) {
+    // Powers of ten, with a place for the runs that changed nothing.
+    const place = (rows) => (rows ? 1 + Math.log10(rows) : 0);
+    const last = Math.ceil(Math.max(1, ...data.runs.map((run) => place(run.rows_changed))));
+    const ticks = [0, ...Array.from({ length: last }, (_, power) => 10 ** power)];
+    const ticktext = ticks.map(new Intl.NumberFormat("en", { notation: "compact" }).format);
     const trace = (name, runs, colour) => ({
       type: "scatter",
       mode: "markers",
       name,
-      x: runs.map((run) => run.rows_changed),
+      x: runs.map((run) => place(run.rows_changed)),
+      customdata: runs.map((run) => run.rows_changed),
+      cliponaxis: false,
       y: runs.map((run) => run.seconds),
       text: runs.map((run) => run.started_at),
       marker: { size: 9, opacity: 0.75, color: css(colour) },
-      hovertemplate: "%{text}<br>%{x:,} rows in %{y:.2f} s<extra></extra>",
+      hovertemplate: "%{text}<br>%{customdata:,} rows in %{y:.2f} s<extra></extra>",
     });
     const [good, bad] = [true, false].map((ok) => data.runs.filter((run) => run.ok === ok));
     return () => plot(figure, [trace("succeeded", good, "--accent"), trace("failed", bad, "--bad")].filter((t) => t.x.length), {
-      x: { type: "linear", rangemode: "tozero", title: { text: "rows changed" } },
+      x: { type: "linear", range: [-0.3, last + 0.3], tickvals: ticks.map(place), ticktext, title: { text: "rows changed" } },
       y: { title: { text: "seconds" } },
     });
   }
