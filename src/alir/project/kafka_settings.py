@@ -3,6 +3,8 @@
 import re
 from typing import Any, Literal
 
+import msgspec
+
 from alir.project.text_settings import TextSettings
 
 FIXED = {
@@ -19,9 +21,8 @@ FIXED = {
 class KafkaSettings(TextSettings, kw_only=True, frozen=True):
     url: str
     topic: str | None = None
-    start: Literal["earliest", "latest"] = "earliest"
     on_gap: Literal["stop", "skip"] = "stop"
-    client: dict[str, Any] = {}
+    client: dict[str, Any] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,7 +46,7 @@ class KafkaSettings(TextSettings, kw_only=True, frozen=True):
 
 def _flattened(table: dict[str, Any], prefix: str) -> dict[str, Any]:
     """TOML reads an unquoted sasl.username as a table within a table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
     return flat

@@ -11,7 +11,7 @@ _PICTURE = {"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M"
 class TextSettings(SourceSettings, kw_only=True, frozen=True):
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
-    null_values: str | list[str] = []
+    null_values: str | list[str] | None = None
     epoch_unit: Literal["seconds", "milliseconds", "microseconds"] | None = None
 
     def __post_init__(self) -> None:
@@ -30,4 +30,4 @@ class TextSettings(SourceSettings, kw_only=True, frozen=True):
 
     @property
     def nulls(self) -> list[str]:
-        return [self.null_values] if isinstance(self.null_values, str) else self.null_values
+        return [self.null_values] if isinstance(self.null_values, str) else self.null_values or []

@@ -62,15 +62,14 @@ def find_header(rows: Sequence[Row]) -> int:
             continue
         below = rows[index + 1 : index + 3]
         # "Sales, October" above a blank line splits into as many cells as a narrow table has.
-        if len(below) == 2 and below[0].after_blank and below[0].could_head and not below[0].has_values:
-            if not below[1].after_blank and below[1].has_values:
-                continue
+        if [(r.after_blank, r.has_values) for r in below] == [(True, False), (False, True)] and below[0].could_head:
+            continue
         above = [title for title in rows[:index] if len(title.filled) > 1]
         apart = row.after_blank and bool(below) and not below[0].after_blank
         valued = any(later.has_values for later in rows[index + 1 : index + 6])
-        if not above or ((apart or valued) and not any(is_value(title.cells[0]) for title in above)):
-            if not any(title.reach >= row.reach and title.could_head for title in above) or apart:
-                return index
+        rivalled = any(title.reach >= row.reach and title.could_head for title in above)
+        if not above or ((apart or (valued and not rivalled)) and not any(is_value(t.cells[0]) for t in above)):
+            return index
         break
     first = next((index for index, row in enumerate(rows[:MOST_TITLE_ROWS]) if len(row.filled) > 1), 0)
     return first if rows[first].could_head and all(title.reach == 1 for title in rows[:first]) else 0
@@ -99,9 +98,9 @@ def find_footer(rows: Sequence[Row], *, whole: bool) -> Sequence[Row]:
     """Those of the last data rows that are a total or a note. `whole`: the file was read from its start."""
     for start in range(max(len(rows) - 5, 1 if whole else 0), len(rows)):
         above, first = rows[:start], rows[start]
-        if all(_is_total(row, above) or len(row.filled) == 1 for row in rows[start:]):
-            if _is_total(first, above) or (whole and _is_note(first, above)):
-                return rows[start:]
+        begins = _is_total(first, above) or (whole and _is_note(first, above))
+        if begins and all(_is_total(row, above) or len(row.filled) == 1 for row in rows[start:]):
+            return rows[start:]
     return ()
 
 

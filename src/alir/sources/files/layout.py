@@ -49,9 +49,12 @@ class _Reading:
 def detect(name: str, text: str, settings: FileSettings, known: Sequence[Layout]) -> Layout | None:
     """`text` is the start of the file. None if the header has not ended in it."""
     for layout in reversed(known):
-        if layout.header_row == 1 and text.startswith((layout.header + "\n", layout.header + "\r")):
-            if layout.delimiter or not settings.header_row:
-                return layout
+        if (
+            layout.delimiter
+            and layout.header_row == 1
+            and text.startswith((layout.header + "\n", layout.header + "\r"))
+        ):
+            return layout
     hint = _HINT.match(text)
     stated = settings.separator if settings.separator is not None else hint and hint[1]
     start, line = (hint.end(), 2) if hint else (0, 1)
@@ -67,6 +70,8 @@ def detect(name: str, text: str, settings: FileSettings, known: Sequence[Layout]
     if chosen is None:
         return None
     first, *below = chosen.rows
+    if not below and len(first.cells) > 1 and first.reach == 1 and settings.header_row is None:
+        return None  # A title that is padded to the width of its table.
     header = chosen.texts[first.line]
     if re.search(r"[\0-\x08]", header):
         raise SourceError(f"{name} is not a text file. Narrow `path` to leave it out, or set format or encoding.")
@@ -103,7 +108,7 @@ def _read(text: str, line: int, delimiter: str, settings: FileSettings, *, title
         ended = len(rows)
     index = find_header(rows) if titled and settings.header_row is None else 0
     if index == ended:
-        return None
+        index, rows = 0, rows[:ended]
     texts = dict(zip(found.lines, sample, strict=False)) | {found.lines[-1]: found.rest}
     return _Reading(delimiter, rows[index:], rows[:index], texts, split.count(None))
 
@@ -138,7 +143,7 @@ def _is_table(name: str, reading: _Reading) -> bool:
     worded = any(" " in title.cells[0] for title in reading.titles)
     if body and not prose and (worded or len(header.cells) > 2):
         return True
-    if len(reading.titles) > 1 or prose:
+    if len(reading.titles) > 1 or prose or not body:
         return False
     raise SourceError(
         f"{name}, line {header.line}: this may be a header under a title, or a value of the single column "

@@ -36,6 +36,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The id on the row, if any, from beyond `offset`."""
     waiting: str | None = None
     """Why the bytes beyond `offset` are not loaded."""
+    tentative: bool = False
+    """Its header was detected from so little that it is read from its start again when it grows."""
     gone: bool = False
     overlapped: bool = False
     """An earlier version of a rewritten file. The rows that it shares with the later one carry that one's id."""

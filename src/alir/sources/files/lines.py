@@ -1,5 +1,6 @@
 """Reading a CSV or JSON Lines file from where the last read ended."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from alir.sources.text.batch import MOST_RECORD
 from alir.sources.text.rows import UnlocatedError
 
 _RECENT = 4096
+_FEW_LINES = 10
 
 
 @dataclass
@@ -52,7 +54,8 @@ class LineReader:
         self._check_footer(rest, fresh)
         entry = replace(self.entry, lines=self._line - 1, encoding=self.decoder.encoding, tail=None, waiting=None)
         if self._layout:
-            entry = replace(entry, layout=self.gathering.number(self._layout))
+            tentative = fresh and self._is_tentative(self._layout, text, rest)
+            entry = replace(entry, layout=self.gathering.number(self._layout), tentative=tentative)
         return self._unended(entry, rest), self.decoder.size(rest) + len(self.decoder.held)
 
     def _decode(self, block: bytes) -> str:
@@ -89,6 +92,14 @@ class LineReader:
         if text.strip():
             self.entry = replace(self.entry, waiting="line 1: the header is not complete")
         return ""
+
+    def _is_tentative(self, layout: Layout, text: str, rest: str) -> bool:
+        """No row has ended yet, or the few lines of a single column may be the titles above a table."""
+        if self._line > layout.header_row + _FEW_LINES:
+            return False
+        if not text.removesuffix(rest).strip(layout.delimiter + " \r\n"):
+            return True
+        return not layout.delimiter and (" " in layout.header or re.match(r"\s*.*[,;\t|]", text) is not None)
 
     def _is_regular(self, layout: Layout) -> bool:
         plain = len(layout.names) > 1 and not layout.padded and layout.delimiter.isascii() and layout.delimiter != " "
@@ -174,7 +185,7 @@ class LineReader:
         rows = header.filled_rows(found.lines[-len(cells) - 1 :], cells)
         footer = header.find_footer(rows, whole=fresh and len(self._layout.names) > 1)
         # The start of an ordinary row can look like a note. As a partial record, it waits anyway.
-        if footer and not (rest and len(footer) == 1 and len(footer[0].filled) == 1 and not footer[0].after_blank):
+        if footer and not (rest and len(footer) == 1 and len(footer[0].filled) == 1):
             raise SourceError(header.footer_problem(self.file.name, footer))
 
     def _unended(self, entry: Entry, rest: str) -> Entry:

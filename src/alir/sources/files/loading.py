@@ -22,7 +22,7 @@ from alir.sources.files.store import ChangedError, Store
 from alir.sources.files.survey import Finding, Survey
 from alir.sources.files.versions import SUPERSEDED, TURN, Versions, every_version, in_turn
 from alir.sources.protocol import Load
-from alir.sources.schema import find_column
+from alir.sources.schema import find_column, fold
 from alir.sources.text.batch import PART
 from alir.sources.text.columns import ColumnForms
 from alir.sources.text.form import Form
@@ -43,8 +43,10 @@ class Loading:
         self.reading, self.settings = self.gathering.reading, self.gathering.settings
         self.copy = self.reading.copy
         resettled = self.position.settings != deciding_settings(self.settings)
-        blank = not any(entry.size for entry in self.stored.values())
-        arrived = any(not finding.intact for finding in self.survey.findings)
+        # While all that is loaded may have been a title or a cut line, it must leave no columns or types behind.
+        begun = [entry for entry in self.stored.values() if entry.size]
+        blank = len(begun) <= 1 and all(entry.tentative for entry in begun) and not self.survey.gone
+        arrived = any(f.grown or not f.intact for f in self.survey.findings if not begun or f.entry in begun)
         self.whole = self.copy is None or self.reading.full_refresh or resettled or (blank and arrived)
         """Every file is read, and the copy replaced."""
         if self.whole:
@@ -62,15 +64,14 @@ class Loading:
         also = f"{PART} AS {FILE.name}" + ("" if self.whole else f", 1 AS {WEIGHT}")
         typed = type_gathered(self.store, self.gathering, forms, keep, also)
         done = note_waiting(self.gathering, typed, done)
-        rejected = rejected_rows(forms, typed and typed.bad, "Fix the line, ")
+        rejected = rejected_rows(forms, typed, editable=True)
         entries = {f.entry.id: f.confirmed for f in self.survey.findings if f.entry and f.file.name not in jobs}
         entries |= {each.entry.id: each.entry for each in done}
         entries |= {e.id: structs.replace(e, gone=True) for e in self.survey.gone if not self.dropping}
         self.entries = entries
-        if not forms.forms:
+        if not forms.forms or self._is_title(forms):
             return self._without_columns()
         load = Load(forms.columns, {}, hidden=self._hidden(), rejected=rejected, key=self._key(forms.columns))
-        load = replace(load, watermark=self.copy and self.copy.watermark)
         if done or withdrawn or self.whole:
             typed = typed or Typed(keep(f"SELECT *, {also} FROM ({no_rows(forms.columns)}), (SELECT 0::BIGINT {PART})"))
             load = self._with_rows(load, typed, done, withdrawn)
@@ -90,7 +91,7 @@ class Loading:
     def _job(self, finding: Finding) -> Job | None:
         entry = finding.entry
         again = self.whole or (self.reading.reconcile and not (entry and entry.overlapped))
-        if finding.intact and not again:
+        if finding.intact and not again and not (finding.grown and entry and entry.tentative):
             return Job(finding.file, finding.confirmed, finding.prefix) if finding.grown else None
         return Job(
             finding.file, Entry(entry.id if entry else self.position.new_id(), finding.file.name, finding.file.stamp)
@@ -108,16 +109,16 @@ class Loading:
     def _forms(self, withdrawn: Sequence[int], jobs: dict[str, Job]) -> ColumnForms:
         """Starting from the stored forms if any loaded row stays, and from nothing otherwise."""
         forms: list[Form] = []
-        staying = None
+        staying, going = None, list(withdrawn)
         if self.copy and self.whole:
             ids = [] if self.dropping else self._unrepeatable()
             staying = among(FILE.name, ids) if ids else None
         elif self.copy:
             reread = [f for f in self.survey.findings if f.file.name in jobs and not jobs[f.file.name].prefix]
-            going = [id_ for f in reread if f.entry and self._deletes(f) == "apply" for id_ in f.entry.ids]
-            staying = f"NOT {among(FILE.name, [*withdrawn, *going])}"
+            going += [id_ for f in reread if f.entry and self._deletes(f) == "apply" for id_ in f.entry.ids]
+            staying = f"NOT {among(FILE.name, going)}"
         if self.copy and staying:
-            undone = self.position.unsettling and set(self.position.unsettling) <= set(withdrawn)
+            undone = self.position.unsettling and set(self.position.unsettling) <= set(going)
             forms = self.position.settled if undone and not self.whole else self.position.forms
             staying = f"(SELECT * FROM {every_version(self.reading, self.copy.columns)} WHERE {staying})"
         return ColumnForms(self.reading, self.settings, forms, staying, self.gathering.place)
@@ -138,6 +139,12 @@ class Loading:
 
     def _key(self, columns: Columns) -> tuple[str, ...]:
         return tuple(dict.fromkeys(find_column(columns, name, "key").name for name in self.settings.key_names))
+
+    def _is_title(self, forms: ColumnForms) -> bool:
+        """All there is so far is one cell, and not the column that the settings ask for."""
+        named = {*self.settings.key_names, self.settings.cursor, self.settings.event_time}
+        lacking = any(fold(name) not in forms.forms for name in named if name)
+        return lacking and len(forms.forms) == 1 and all(e.tentative or not e.size for e in self.entries.values())
 
     def _without_columns(self) -> Load:
         if self.copy is None:

@@ -22,7 +22,7 @@ def parquet_columns(session: Session, name: str, path: Path) -> Columns:
     except EngineError as error:
         raise SourceError(
             f"{name} is not a whole Parquet file ({str(error).splitlines()[0]}).\n"
-            "  Nothing was loaded from this source. If the file is still being written, run again; otherwise replace it."
+            "  Nothing was loaded from this source. If it is still being written, run again; otherwise replace it."
         ) from None
 
 

@@ -77,7 +77,7 @@ class Prefixes:
         return Prefix(memory.hasher.copy(), bool(stream.read(1)), proven)
 
     def remember(self, file: File, entry: Entry, hasher: xxh3_128, *, grown: bool) -> None:
-        """After a read under --follow. A compressed file is larger than its size, and cannot be read from the middle."""
+        """After a read under --follow. Not for a compressed file, which cannot be read from the middle."""
         if entry.size <= AUDIT_STEP or entry.size > file.size + AUDIT_STEP or not self._store.local:
             return
         with content(self._store, file) as stream:

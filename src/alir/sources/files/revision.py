@@ -95,7 +95,7 @@ class Revision:
     def _undecided(self, rewrite: Rewrite, vanished: Table, count: int) -> SourceError:
         shown = ", ".join(f"coalesce(CAST({sql.name(c.name)} AS VARCHAR), '')" for c in self.keyed or self.columns[:8])
         example = self.reading.session.value(
-            f"SELECT concat_ws(', ', {shown}) FROM {vanished.sql} WHERE {OWNER.name} = {rewrite.old.id} ORDER BY 1 LIMIT 1"
+            f"SELECT min(concat_ws(', ', {shown})) FROM {vanished.sql} WHERE {OWNER.name} = {rewrite.old.id}"
         )
         keep = 'deletes = "keep" if it is a rolling export or a rotated log'
         choices = keep if self.reading.settings.event_time else f'deletes = "apply" if it was edited, or {keep}'

@@ -38,9 +38,9 @@ def read_sheet(
     numbers = [number for number in numbers if heading is None or number > heading.line]
     if settings.footer_rows:
         numbers = numbers[: -settings.footer_rows]
-    elif numbers and settings.footer_rows is None:
-        if footer := header.find_footer(sample(numbers[-20:][0], numbers[-1]), whole=True):
-            raise SourceError(header.footer_problem(name, footer))
+    bottom = sample(numbers[-20:][0], numbers[-1]) if numbers and settings.footer_rows is None else []
+    if footer := header.find_footer(bottom, whole=True):
+        raise SourceError(header.footer_problem(name, footer))
     used = [place for place in range(len(cells[0])) if any(cells[n - 1][place] is not None for n in numbers)]
     titles = heading.cells if heading else [""] * len(cells[0])
     kept = sorted({*used, *(place for place, title in enumerate(titles) if title)})

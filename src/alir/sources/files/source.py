@@ -70,7 +70,8 @@ class FileSource:
         return without_twins(self._store, files, reading.warn)
 
     def read(self, reading: Reading) -> Load:
-        stored, said, warn = load_entries(reading), set(), reading.warn
+        stored, warn = load_entries(reading), reading.warn
+        said: set[str] = set()
 
         def warn_once(message: str) -> None:
             """Under --follow, what stays true is not said in every cycle."""

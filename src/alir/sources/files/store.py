@@ -68,11 +68,11 @@ class LocalStore:
     def _own_files(self) -> set[tuple[int, int]]:
         """Closing any handle on the warehouse would drop its lock, so it is told by its inode."""
         warehouse, own = self._project.warehouse, set()
-        for path in (warehouse, *glob.glob(glob.escape(str(warehouse)) + ".*"), self._project.root / SETTINGS_FILE):
+        beside = [path for path in glob.glob(glob.escape(str(warehouse)) + ".*") if not DATA_FILE.search(path)]
+        for path in (str(warehouse), *beside, str(self._project.root / SETTINGS_FILE)):
             with suppress(OSError):
-                if not DATA_FILE.search(str(path)) or path == warehouse:
-                    found = os.stat(path)
-                    own.add((found.st_dev, found.st_ino))
+                found = os.stat(path)
+                own.add((found.st_dev, found.st_ino))
         return own
 
     def files(self) -> list[File]:
@@ -130,7 +130,7 @@ def content(store: Store, file: File) -> Iterator[BinaryIO]:
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise SourceError(
             f"{file.name}: the gzip data is incomplete or damaged ({error}).\n"
-            "  Nothing was loaded from this source. If the file is still being written, run again; otherwise replace it."
+            "  Nothing was loaded from this source. If it is still being written, run again; otherwise replace it."
         ) from None
     except OSError as error:
         raise SourceError(

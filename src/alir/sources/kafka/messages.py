@@ -15,9 +15,10 @@ from alir.sources.text.batch import LINE, MOST_RECORD, PART, RAW, Batch
 from alir.sources.text.json_records import json_batch, nesting_problems
 from alir.sources.text.spool import Spool, Workspace
 
-PARTITION = f"if({PART} < 0, -1 - {PART}, {PART})"
-TOMBSTONE = f"{PART} < 0"
-"""A tombstone's part is -1 less its partition."""
+_BURIED = 2**31
+"""A tombstone's part is its partition plus this."""
+PARTITION = f"{PART} % {_BURIED}"
+TOMBSTONE = f"{PART} >= {_BURIED}"
 
 _NO_KEY = "the message has no value, which deletes a row only in a source with a key"
 _BAD_KEY = "the message has no value, and its key does not give the key's columns"
@@ -25,7 +26,7 @@ _CHUNK = 4 * 2**20
 
 
 def place(part: int, offset: int | None) -> str:
-    return f"partition {max(part, -1 - part)}, offset {offset}"
+    return f"partition {part % _BURIED}, offset {offset}"
 
 
 class Messages:
@@ -72,7 +73,7 @@ class Messages:
         records = list(map(self._key_record, keys))
         self._buried = True
         self._tombstones.add(
-            -1 - partition,
+            _BURIED + partition,
             [message.offset() for message in messages],
             [record or key.strip() or "(empty)" for record, key in zip(records, keys, strict=True)],
             problems=[None if record else _BAD_KEY if self._settings.key else _NO_KEY for record in records],

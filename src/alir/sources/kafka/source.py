@@ -49,7 +49,6 @@ class _Fetched:
 class KafkaSource:
     def __init__(self, topic: str, settings: KafkaSettings) -> None:
         self._topic, self._settings = Topic(topic, settings), settings
-        self._began: Offsets | None = None
 
     def read(self, reading: Reading) -> Load:
         old = msgspec.convert(reading.copy.position, Position, str_keys=True) if reading.copy else None
@@ -60,7 +59,7 @@ class KafkaSource:
         if old and whole:
             self._check_reload(reading, old, low, ends)
         if old is None or whole:
-            first = starts = self._beginning(old, low, ends)
+            first = starts = low
         else:
             starts = self._resume(reading, old, low, ends)
             first = {partition: min(old.first.get(partition, start), start) for partition, start in starts.items()}
@@ -68,7 +67,7 @@ class KafkaSource:
         forms = ColumnForms(reading, self._settings, old.forms if old and kept else [], kept, place)
         keep = reading.stage if whole and not self._settings.key else reading.session.scratch
         fetched = self._fetch(reading, forms, starts, ends, keep, "" if whole else f", 1 AS {WEIGHT}")
-        rejected = rejected_rows(forms, fetched.typed and fetched.typed.bad, "A message cannot be corrected, so ")
+        rejected = rejected_rows(forms, fetched.typed, editable=False)
         if not forms.forms:
             if reading.copy:
                 raise SourceError("the topic has no message to reload the copy from. Nothing was changed.")
@@ -82,7 +81,7 @@ class KafkaSource:
             key=self._key(forms.columns),
             rejected=rejected,
             read=fetched.count,
-            watermark=watermark_after(reading, forms.columns, rows and rows.sql, restart=whole),
+            watermark=watermark_after(reading, forms.columns, rows.sql if rows else None, restart=whole),
             reason=f"{fetched.count:,} new message{'s' * (fetched.count != 1)}" if fetched.count else "no new message",
             details={"topic": self._topic.name, "offsets": {str(p): end for p, end in ends.items()}, **forms.details},
         )
@@ -90,15 +89,6 @@ class KafkaSource:
             return load
         forms.announce()
         return self._with_rows(reading, load, rows, whole)
-
-    def _beginning(self, old: Position | None, low: Offsets, ends: Offsets) -> Offsets:
-        if self._settings.start == "earliest":
-            return low
-        # Until a message has shown columns there is no copy, and so no stored position.
-        self._began = old.first if old and old.topic == self._topic.name else self._began or ends
-        return {
-            partition: min(max(self._began.get(partition, 0), low[partition]), end) for partition, end in ends.items()
-        }
 
     def _check_reload(self, reading: Reading, old: Position, low: Offsets, ends: Offsets) -> None:
         whole = old.topic == self._topic.name and all(

@@ -197,8 +197,7 @@ def _time(form: Form, groups: Sequence[Group], context: Context) -> Form | None:
 
 def near_miss(groups: Sequence[Group]) -> Group | None:
     """The first of the few values that keep a column of numbers or times from being one."""
-    for belongs in (lambda g: g.number and g.tag != "string", lambda g: g.is_time):
-        odd = [group for group in groups if not belongs(group)]
+    for odd in ([g for g in groups if not g.number or g.tag == "string"], [g for g in groups if not g.is_time]):
         strange = sum(group.count for group in odd if group.word not in ("null", "infinite"))
         if odd and len(odd) < len(groups) and strange * 10 <= sum(group.count for group in groups):
             return odd[0]

@@ -123,20 +123,25 @@ def _bad_rows(forms: ColumnForms, batch: Batch) -> str:
     )
 
 
-def rejected_rows(forms: ColumnForms, bad: Table | None, fix: str) -> Table | None:
-    """For `Load.rejected`. Unless the source quarantines, the first bad row stops it, with the advice `fix`."""
+def rejected_rows(forms: ColumnForms, typed: Typed | None, *, editable: bool) -> Table | None:
+    """For `Load.rejected`. Unless the source quarantines, the first bad row stops it."""
     session = forms.reading.session
-    rows = f"(SELECT * FROM {bad.sql} WHERE NOT waits)" if bad else None
+    rows = f"(SELECT * FROM {typed.bad.sql} WHERE NOT waits)" if typed and typed.bad else None
     if rows is None or not (count := session.count(rows)):
         return None
     if forms.settings.on_error != "quarantine":
         part, line, reason = session.row(f"SELECT {PART}, {LINE}, reason FROM {rows} ORDER BY 1, 2 LIMIT 1")
-        more = f" It is the first of {count:,} bad rows." if count > 1 else ""
+        more = f" It is one of {count:,} bad rows." if count > 1 else ""
         valued = reason.startswith('column "')
-        other = "list a missing-value marker in null_values, declare the column under columns, " if valued else ""
+        fixes = [
+            *(["correct the file"] if editable else []),
+            *(["list a missing-value marker in null_values", "declare the column under columns"] if valued else []),
+            *(["set delimiter or header_row if they were misjudged"] if reason.startswith("the row has") else []),
+            f'{"or " * (editable or valued)}set on_error = "quarantine" in alir.toml',
+        ]
         raise SourceError(
-            f"{forms.place(part, line)}{',' if valued else ':'} {reason}.{more}\n  Nothing was loaded from this "
-            f'source. {fix}{other}or set on_error = "quarantine" in alir.toml.'
+            f"{forms.place(part, line)}{',' if valued else ':'} {reason}.{more}\n"
+            f"  Nothing was loaded from this source. {', '.join(fixes).capitalize()}."
         )
     # A place ends in its number, so the rest of it is the same for a whole part.
     parts = [part for (part,) in session.rows(f"SELECT DISTINCT {PART} FROM {rows}")]

@@ -14,7 +14,7 @@ def watermark_after(
     if reading.settings.cursor is None:
         return None
     cursor, copy = find_column(columns, reading.settings.cursor, "cursor"), None if restart else reading.copy
-    name, old = sql.name(cursor.name), copy and copy.watermark
+    name, old = sql.name(cursor.name), copy.watermark if copy else None
     if added is None and (copy is None or old is not None):
         return old
     values = [f"SELECT {name} FROM {added}"] if added else []
@@ -30,7 +30,7 @@ def watermark_after(
     watermark, early = reading.session.row(f"SELECT {newest}, count(*) FILTER ({ahead}) FROM ({sql.union(values)})")
     if early and added:
         reading.warn(
-            f'{early:,} values of "{cursor.name}" are over an hour ahead of the clock. They are loaded, but do not move '
-            f'the watermark. If they are local times, set timezone (now "{reading.project.timezone}") in alir.toml.'
+            f'{early:,} values of "{cursor.name}" are over an hour ahead of the clock. They are loaded, but move '
+            f'no watermark. If they are local times, set timezone (now "{reading.project.timezone}") in alir.toml.'
         )
     return watermark  # type: ignore[no-any-return]
