@@ -1,6 +1,6 @@
 """The equivalence harness: a query, batches of changes, and after each batch DuckDB's answer from scratch.
 
-It drives the real commit, planner and rules. Only the sources are its own: tables in a second database.
+It drives the real commit, planner and rules. Only the sources are its own: tables in a second schema.
 """
 
 import math
@@ -9,8 +9,6 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
-
-import duckdb
 
 from alir.change import difference
 from alir.engines.duckdb import session as engine
@@ -93,23 +91,23 @@ def comparable(rows):
 
 
 class Harness:
-    def __init__(self, stack, query, tables, timezone, settings, emit):
-        model = Model("model", "models/model.sql", query, ModelSettings(emit=emit))
+    """Several queries can share one, as the models m0, m1, ... of one project."""
+
+    def __init__(self, stack, queries, tables, timezone, settings, emit):
+        self.queries = {f"m{index}": query for index, query in enumerate(queries)}
+        models = {n: Model(n, f"models/{n}.sql", query, ModelSettings(emit=emit)) for n, query in self.queries.items()}
         sources = {name: SourceSettings(**settings) for name in tables}
-        self.project = Project(Path(), Path("none"), timezone, None, sources, {"model": model}, frozenset())
+        self.project = Project(Path(), Path("none"), timezone, None, sources, models, frozenset())
         self.session = stack.enter_context(in_memory(self.project))
-        self.truth = stack.enter_context(duckdb.connect(config={"threads": 1}))
-        self.query = query
         self.session.execute("SET threads = 1; CREATE SCHEMA origin")
-        self.truth.execute(f"SET TimeZone = '{timezone}'")
+        self.truth = stack.enter_context(self.session.sibling())
+        self.truth.execute("SET schema = 'origin'")
         for name, columns in tables.items():
             self.truth.execute(f"CREATE TABLE {name} ({columns})")
-            self.session.execute(f"CREATE TABLE origin.{name} ({columns})")
 
     def run(self, script):
-        """Change the sources by a SQL script, and run. Returns the model's result."""
+        """Change the sources by a SQL script, and run."""
         if script:
-            self.session.execute(f"SET schema = 'origin'; {script}; SET schema = 'main'")
             self.truth.execute(script)
         warehouse = Warehouse(self.session, self.project, write=True)
         with open_planner(self.project, warehouse) as planner:
@@ -124,51 +122,48 @@ class Harness:
                 commit.reads[name] = Read(reading, load, 0)
             commit.run()
         assert not any(source.error for source in commit.sources.values()), commit.sources
-        self.record = commit.records.get("model")
-        return commit.models["model"]
+        for name, result in commit.models.items():
+            # Falling back to a rebuild gives right rows, and would hide a broken rule.
+            assert not result.error, (result.error, self.queries[name])
+            assert commit.records[name].staged, f"the stages could not be built: {self.queries[name]}"
+            assert "updating it failed" not in (result.reason or ""), (result.reason, self.queries[name])
+        return commit
 
-    def rows(self, table="model"):
+    def rows(self, table="m0"):
         return self.session.rows(f"SELECT * FROM main.{table} ORDER BY ALL")
 
     def inspect(self):
-        """The model's plan, and what `alir verify` says of it."""
+        """The warehouse, and each model as planned."""
         warehouse = Warehouse(self.session, self.project, write=False)
         with open_planner(self.project, warehouse) as planner:
-            planned = planner.plan(stored_copies(warehouse), ["model"])["model"]
-        return planned.plan, check_model(warehouse, "model", planned, planned.plan)
+            return warehouse, planner.plan(stored_copies(warehouse), self.queries)
 
-    def step(self, script, *, exact=True, may_rebuild=False):
-        """Run, and compare with the query from scratch. `exact=False` leaves it to verify, where SQL has a choice."""
-        is_first = not hasattr(self, "record") or self.record is None or self.failed
-        result = self.run(script)
-        self.failed = result.action == "failed"
-        try:
-            relation = self.truth.sql(f"FROM ({self.query}\n)")
-            expected = relation.fetchall()
-        except duckdb.Error:
-            if not may_rebuild:
-                raise
-            return result
-        assert not result.error, result.error
-        if not may_rebuild:
-            assert self.record.staged, "the stages could not be built"
-            assert is_first or "updating it failed" not in (result.reason or ""), result.reason
-        stored = self.session.connection.sql("FROM main.model")
-        types = [str(type_).replace('"NULL"', "INTEGER") for type_ in relation.types]
-        assert (stored.columns, [str(type_) for type_ in stored.types]) == (relation.columns, types)
-        if exact:
-            assert comparable(stored.fetchall()) == comparable(expected), f"after: {script}"
-        else:
-            assert (check := self.inspect()[1]).ok, check
-        return result
+    def plans(self):
+        return [planned.plan for planned in self.inspect()[1].values()]
+
+    def verify(self):
+        warehouse, models = self.inspect()
+        for name, planned in models.items():
+            for table, plan in ((name, planned.plan), (f"{name}__late", planned.plan.late)):
+                check = plan and check_model(warehouse, table, planned, plan)
+                assert not plan or check.ok, (check, self.queries[name])
+
+    def step(self, script):
+        """Run, and compare each model's values, column names and types with its query from scratch."""
+        self.run(script)
+        for name, query in self.queries.items():
+            expected, stored = (self.truth.connection.sql(q) for q in (f"FROM ({query}\n)", f"FROM main.{name}"))
+            types = [str(type_).replace('"NULL"', "INTEGER") for type_ in expected.types]
+            assert (stored.columns, list(map(str, stored.types))) == (expected.columns, types), query
+            assert comparable(stored.fetchall()) == comparable(expected.fetchall()), f"{query}\nafter: {script}"
 
 
 @contextmanager
-def harness(query, tables=TABLES, *, timezone="UTC", ranges=True, emit="live", **settings):
+def harness(*queries, tables=TABLES, timezone="UTC", ranges=True, emit="live", **settings):
     """With `ranges`, every table counts as large, so that small cases exercise the skipping too."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(engine, "ROW_GROUP", 0 if ranges else engine.ROW_GROUP))
-        yield Harness(stack, query, tables, timezone, settings, emit)
+        yield Harness(stack, queries, tables, timezone, settings, emit)
 
 
 def rules_of(plan):

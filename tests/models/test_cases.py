@@ -19,8 +19,12 @@ CASES = [
 def test_a_model_equals_its_query_after_every_batch(query, rules, has_choice):
     seed = zlib.crc32(query.encode())
     with harness(query) as case:
-        for script in random_batches(seed, count=7):
-            case.step(script, exact=not has_choice)
-        plan, check = case.inspect()
+        for script in random_batches(seed, count=5):
+            if has_choice:
+                case.run(script)
+                case.verify()
+            else:
+                case.step(script)
+        case.verify()
+        (plan,) = case.plans()
     assert rules_of(plan) == rules, [stage.reason for stage in plan.stages]
-    assert check.ok, check

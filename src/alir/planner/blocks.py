@@ -1,7 +1,9 @@
 """One SELECT, with every name resolved and no stage yet chosen for its clauses."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from alir.plan import AnyStage
 from alir.planner import syntax
@@ -42,6 +44,12 @@ class Block:
     def correlated(self) -> set[str]:
         """The columns that it takes from outer queries."""
         return syntax.references([self.where, self.after_where]) - self.own
+
+    def rewritten(self, change: Callable[[Any], Any]) -> "Block":
+        """The block with `change` applied to the expressions of each clause."""
+        clauses = ("where", "groups", "having", "qualify", "distinct_on", "order")
+        outputs = [(name, change(value)) for name, value in self.outputs]
+        return replace(self, outputs=outputs, **{clause: change(getattr(self, clause)) for clause in clauses})
 
     def as_query(self, table: str, where: list[Node]) -> Node:
         """The block as SQL again, over one table that stands for its inputs."""

@@ -75,10 +75,11 @@ def _store_narrow_joins(stages: dict[str, AnyStage]) -> None:
     """A filtered join whose rows a later stage looks up is stored: it is small, and costly to find again."""
 
     def below_maps(id_: str) -> tuple[AnyStage, bool]:
-        stage, filters = stages[id_], False
-        while isinstance(stage, Map):
-            stage, filters = stages[stage.inputs[0]], filters or (stage.where != "TRUE" and not stage.steps)
-        return stage, filters
+        stage = stages[id_]
+        if not isinstance(stage, Map):
+            return stage, False
+        below, filters = below_maps(stage.inputs[0])
+        return below, filters or (stage.where != "TRUE" and not stage.steps)
 
     for reader in list(stages.values()):
         if isinstance(reader, LeftJoin | Lookup | Regroup | Top):

@@ -88,9 +88,9 @@ def _by_rules(
         relation = Context(builder, inputs, query.windows, plan_query, source).query(query.tree)
     except (EngineError, RecursionError) as error:
         raise Decline(f"its parts do not stand alone ({str(error).splitlines()[0]})") from None
-    if isinstance(relation.stage, Full) and relation.stage.rule == "full" and not relation.stage.inputs:
-        if relation.columns == list(relation.stage.names):
-            raise Decline(relation.stage.reason)
+    stage = relation.stage
+    if isinstance(stage, Full) and stage.rule == "full" and not stage.inputs and relation.columns == list(stage.names):
+        raise Decline(stage.reason)
     if [builder.types[column] for column in relation.columns] != [column.type for column in described]:
         raise Decline("taken apart, it would give other column types", "Cast the columns in the select list")
     inner = syntax.walk({**query.tree, "modifiers": None})

@@ -71,7 +71,14 @@ def _chosen(node: Node, values: list[Node], columns: list[Node]) -> Node:
 def _substitute(tree: Any, nodes: Sequence[Node], replacements: Sequence[Node]) -> Any:
     def replace_node(node: Node) -> Node | None:
         plain = syntax.aliased(node)
-        return replacements[nodes.index(plain)] if plain in nodes and node["class"] != "CONSTANT" else None
+        if plain in nodes and node["class"] != "CONSTANT":
+            return replacements[nodes.index(plain)]
+        if "block" not in node:
+            return None
+        # A subquery's count(*) is its own, but an expression on outer columns is the outer query's.
+        outer = [(n, r) for n, r in zip(nodes, replacements, strict=True) if syntax.references(n)]
+        block = node["block"].rewritten(lambda part: _substitute(part, [n for n, _ in outer], [r for _, r in outer]))
+        return {**syntax.rewrite_children(node, replace_node), "block": block}
 
     return syntax.rewrite(tree, replace_node)
 

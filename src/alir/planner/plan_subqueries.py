@@ -231,7 +231,7 @@ class Subqueries:
         type_ = builder.binder.describe(typed)[0].type
         leeway = None
         if not is_repeatable(builder.binder, text, [column.type for column in rows.columns]):
-            builder.follows_row_order = True
+            builder.follows_row_order |= not block.order
             leeway = NEARLY if Column("", type_).is_float and block.sets == [[]] else ANYTHING
         value = subquery_value(builder, text, type_, leeway)
         return lookup(builder, stage, rows, parts, value), sql.name(value.name)

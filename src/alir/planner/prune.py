@@ -28,7 +28,7 @@ from alir.planner.builder import mentions
 def prune(stages: Mapping[str, AnyStage], root: AnyStage) -> list[AnyStage]:
     needed: dict[str, set[str]] = defaultdict(set, {root.id: set(root.names)})
     kept = []
-    for stage in reversed(stages.values()):
+    for stage in reversed(list(stages.values())):
         if stage.id in needed:
             stage, reads = _narrow(stage, needed[stage.id], stages)
             for id_ in stage.inputs:

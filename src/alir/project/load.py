@@ -116,7 +116,7 @@ def _source(name: str, table: object) -> SourceSettings:
         return convert(table, SourceSettings, where)
     given = [key for key in kinds if key in table]
     if len(given) != 1:
-        known = {key for kind in (*kinds.values(), KafkaSettings) for key in kind.__struct_fields__}
+        known = {*KafkaSettings.__struct_fields__, *(key for kind in kinds.values() for key in kind.__struct_fields__)}
         for key in table:
             if key not in known:
                 raise ProjectError(f'{where}: unknown setting "{key}". {nearest(key, known)}')

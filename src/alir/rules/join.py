@@ -38,7 +38,7 @@ def _update(work: Work, stage: Join) -> Change | None:
             f"SELECT {column_list(stage.columns)}, {weight} AS {WEIGHT} FROM {', '.join(sides)} WHERE {stage.condition}"
         )
         done.add(changed)
-    if len(terms) == 1 and not change.deletes:
+    if len(terms) == 1 and not any(change.deletes for change in changes.values()):
         return work.keep(terms[0], deletes=False)
     return work.keep(net(stage.columns, *terms)) if terms else None
 

@@ -87,4 +87,5 @@ def _is_news(warehouse: Warehouse, result: RunResult, options: RunOptions) -> bo
     if not options.following or result.changed:
         return True
     errors = _errors(result.to_dict())
-    return bool(errors) and all(_errors(last.result) != errors for last in warehouse.runs(1))
+    last = [error for run in warehouse.runs(1) for error in _errors(run.result)]
+    return errors != last and (bool(errors) or not options.resting)

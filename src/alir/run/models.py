@@ -13,7 +13,7 @@ from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord, SourceRecord
 from alir.plan import Plan
 from alir.project.load import LATE, REJECTED
-from alir.results import ModelRun
+from alir.results import Action, ModelRun
 from alir.rules import maintain
 from alir.rules.work import Feed, stage_prefix
 from alir.run.planning import Planned
@@ -49,7 +49,9 @@ def source_versions(
     """`change` is None if the copy was replaced."""
     before = old.version if old else None
     feed = Feed(
-        new.table, change if change and change.rows else None, (old and old.event_watermark, new.event_watermark)
+        new.table,
+        change if change and change.rows else None,
+        (old.event_watermark if old else None, new.event_watermark),
     )
     rejected = Feed(sql.public(name + REJECTED))
     return {
@@ -59,7 +61,7 @@ def source_versions(
 
 
 def stored_versions(warehouse: Warehouse) -> dict[str, Version]:
-    versions = {}
+    versions: dict[str, Version] = {}
     for name, copy in warehouse.sources.items():
         versions |= source_versions(name, copy, copy, None)
     for name, model in warehouse.models.items():
@@ -117,7 +119,7 @@ class ModelUpdater:
             change = update.change
             inserted, deleted = (change.inserts, change.deletes) if change else (0, 0)
             rows = old.rows + inserted - deleted
-            action = "full" if update.recomputed else "incremental"
+            action: Action = "full" if update.recomputed else "incremental"
             result = ModelRun(action, reason=update.recomputed, inserted=inserted, deleted=deleted)
         else:
             rows, result = old.rows, ModelRun("unchanged", reason="nothing that it reads has changed")

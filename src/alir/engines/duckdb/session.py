@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -29,6 +30,14 @@ ROW_GROUP = 122_880
 """DuckDB skips rows only in groups of this many."""
 
 _counter = itertools.count(1)
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
+
+def interrupt_all() -> None:
+    """Stop every running statement, from another thread: DuckDB may not notice a signal inside a long one."""
+    for session in list(_sessions):
+        with suppress(duckdb.Error):
+            session.connection.interrupt()
 
 
 def translate(error: duckdb.Error) -> AlirError:
@@ -65,6 +74,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
         self.connection = connection
         self.timezone = timezone
+        _sessions.add(self)
         self.execute(
             "SET python_enable_replacements = false; SET enable_progress_bar = false; "
             f"SET TimeZone = {sql.text(timezone)}; SET Calendar = 'gregorian'"
@@ -113,7 +123,11 @@ class Session:
 
     def scratch(self, query: str) -> Table:
         table = f"temp.main._alir_{next(_counter)}"
-        return Table(table, self.execute(f"CREATE TEMP TABLE {table} AS {query}"))
+        return self._filled(table, f"CREATE TEMP TABLE {table} AS {query}")
+
+    def _filled(self, table: str, statement: str) -> Table:
+        written = self.rows(statement)  # A PIVOT that finds its own columns reports no count.
+        return Table(table, written[0][0] if written else self.count(table))
 
     def change(self, query: str, *, deletes: bool = True) -> Change:
         table = self.scratch(query)
@@ -121,7 +135,7 @@ class Session:
         return Change(table.sql, table.rows, deleted)
 
     def create(self, table: str, query: str) -> Table:
-        return Table(table, self.execute(f"CREATE OR REPLACE TABLE {table} AS {query}"))
+        return self._filled(table, f"CREATE OR REPLACE TABLE {table} AS {query}")
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
         return find_bounds(self.rows, relation, columns)

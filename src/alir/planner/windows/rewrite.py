@@ -71,7 +71,8 @@ class Expansion:
         query = f"SELECT *, {opens} AS _alir_opens FROM ({query})"
         query = f"SELECT *, sum(_alir_opens) OVER ({partition}ORDER BY _alir_at) AS _alir_number FROM ({query})"
         session = f"OVER (PARTITION BY {', '.join([*keys, '_alir_number'])})"
-        query = f"SELECT *, min(_alir_at) {session} AS _alir_start, max(_alir_at) {session} + {gap} AS _alir_end FROM ({query})"
+        bounds = f"min(_alir_at) {session} AS _alir_start, max(_alir_at) {session} + {gap} AS _alir_end"
+        query = f"SELECT *, {bounds} FROM ({query})"
         return query, clock.timestamp("_alir_start"), clock.timestamp("_alir_end")
 
 

@@ -1,0 +1,177 @@
+"""Random nested queries over the harness's tables. Each has one right answer: no ties, no rounding."""
+
+import itertools
+
+TABLES = {
+    "t": [("a", "int"), ("b", "int"), ("c", "text"), ("d", "int"), ("ts", "time")],
+    "u": [("a", "int"), ("e", "int"), ("c", "text"), ("f", "int")],
+    "v": [("b", "int"), ("g", "int"), ("day", "time")],
+}
+"""`int` stands for any number. The doubles in `f` are sums of halves and quarters, so they add up exactly."""
+
+
+class Generator:
+    def __init__(self, rng):
+        self.rng = rng
+        self.numbers = itertools.count()
+        self.ctes = {}
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def pick(self, *choices):
+        return self.rng.choice(choices)
+
+    def statement(self):
+        definitions = []
+        for _ in range(self.pick(0, 0, 0, 1, 1, 2)):
+            query, columns = self.query(1)
+            name = f"w{next(self.numbers)}"
+            definitions.append(f"{name} AS ({query})")
+            self.ctes[name] = columns
+        query, _ = self.query(self.pick(1, 1, 2), outermost=True)
+        return f"WITH {', '.join(definitions)} {query}" if definitions else query
+
+    def query(self, depth, kinds=None, outermost=False):
+        """SQL, and its columns."""
+        kinds = kinds or ["int", *(self.pick("int", "int", "text", "time") for _ in range(self.pick(0, 1, 1, 2)))]
+        columns = [(f"c{index}", kind) for index, kind in enumerate(kinds)]
+        if depth and self.chance(0.15):
+            operator = self.pick("UNION", "UNION", "INTERSECT", "EXCEPT") + self.pick("", " ALL")
+            query = f"({self.query(depth - 1, kinds)[0]}) {operator} ({self.query(depth - 1, kinds)[0]})"
+        else:
+            query = self.select(depth, kinds, outermost)
+        if self.chance(0.12):
+            order = [f"{name} {self.pick('', 'DESC', 'NULLS FIRST')}" for name, _ in columns]
+            query += f" ORDER BY {', '.join(order)} LIMIT {self.pick(1, 2, 4)}{self.pick('', '', ' OFFSET 1')}"
+        return query, columns
+
+    def select(self, depth, kinds, outermost):
+        tables, scope = self.tables(depth)
+        where = f" WHERE {self.condition(scope, depth)}" if self.chance(0.5) else ""
+        tail = ""
+        if self.chance(0.4):
+            keys = list({self.key(scope): None for _ in range(self.pick(0, 1, 1, 1, 2))})
+            listed = ", ".join(key for key, _ in keys)
+            if keys:
+                tail = " GROUP BY " + self.pick(*[listed] * 5, f"ROLLUP ({listed})", f"CUBE ({listed})")
+            results = [(self.aggregate(scope, kind), kind) for kind in ["int", *kinds]]
+            if self.chance(0.25):
+                tail += f" HAVING {self.condition([*keys, *results], depth, outer=keys)}"
+            values = [self.column([*keys, *keys, *results], kind) for kind in kinds]
+            values += [f"avg({self.value(scope, 'int')})"] * (outermost and self.chance(0.3))
+            values[0] = self.aggregate(scope, kinds[0]) if not keys else values[0]
+            scope = [*keys, *results]
+        else:
+            values = [self.value(scope, kind, depth) for kind in kinds]
+        if self.chance(0.12) and kinds[0] == "int":
+            values[0] = self.window(scope)
+        elif self.chance(0.08):
+            tail += f" QUALIFY {self.window(scope)} {self.pick('= 1', '<= 2', '> 1')}"
+        listed = ", ".join(f"{value} AS c{index}" for index, value in enumerate(values))
+        return f"SELECT {'DISTINCT ' * self.chance(0.1)}{listed} FROM {tables}{where}{tail}"
+
+    def table(self, depth):
+        alias = f"x{next(self.numbers)}"
+        if depth and self.chance(0.3):
+            query, columns = self.query(depth - 1)
+            source = f"({query})"
+        else:
+            source = self.pick(*TABLES, *self.ctes, *self.ctes)
+            columns = {**TABLES, **self.ctes}[source]
+        return f"{source} {alias}", [(f"{alias}.{name}", kind) for name, kind in columns]
+
+    def tables(self, depth):
+        text, scope = self.table(depth)
+        for _ in range(self.pick(0, 0, 0, 1, 1, 2) if depth else self.pick(0, 0, 0, 1)):
+            other, theirs = self.table(depth)
+            kind = self.pick("", "", "", "LEFT", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI")
+            text += f" {kind} JOIN {other} ON {self.relation(scope, theirs)}"
+            scope = scope if kind in ("SEMI", "ANTI") else scope + theirs
+        return text, scope
+
+    def relation(self, left, right):
+        kind = self.pick("int", *sorted({k for _, k in left} & {k for _, k in right}))
+        first = f"{self.value(left, kind)} {self.pick(*'=======<')} {self.value(right, kind)}"
+        more = self.pick(None, None, None, left, right, left + right)
+        return f"{first} AND {self.condition(more, 0)}" if more else first
+
+    def column(self, scope, kind):
+        found = [name for name, theirs in scope if theirs == kind]
+        return self.pick(*found) if found else {"int": "1", "text": "'x'::VARCHAR", "time": "DATE '2026-02-01'"}[kind]
+
+    def key(self, scope):
+        name, kind = self.pick(*scope)
+        if kind == "time" and self.chance(0.7):
+            return self.pick(f"{name}::DATE", f"date_trunc('month', {name})", f"date_trunc('hour', {name})"), kind
+        return (f"abs({name})" if kind == "int" and self.chance(0.15) else name), kind
+
+    def value(self, scope, kind, depth=0):
+        name = self.column(scope, kind)
+        if kind == "int" and depth and self.chance(0.1):
+            return self.scalar(scope, depth)
+        if self.chance(0.75):
+            return name
+        other = self.column(scope, kind)
+        choices = {
+            "int": [f"({name} + {other})", f"({name} - 1)", f"abs({name})"],
+            "text": [f"lower({name})", f"({name} || {other})"],
+            "time": [f"{name}::DATE", f"({name} + INTERVAL 1 DAY)"],
+        }[kind]
+        case = f"CASE WHEN {self.condition(scope, depth)} THEN {name} END"
+        return self.pick(*choices, f"coalesce({name}, {other})", case)
+
+    def aggregate(self, scope, kind):
+        value = self.value(scope, kind)
+        calls = [f"min({value})", f"max({value})", f"quantile_disc({value}, 0.5)"][: self.pick(2, 2, 3)]
+        if kind == "int":
+            anything = self.pick(*scope)[0]
+            calls += [f"sum({value})", f"sum({value})", "count(*)", f"count({anything})"]
+            calls.append(self.pick(f"count(DISTINCT {anything})", f"sum(DISTINCT {value})"))
+        return self.pick(*calls) + (f" FILTER ({self.condition(scope, 0)})" if self.chance(0.15) else "")
+
+    def window(self, scope):
+        partition = f"PARTITION BY {self.key(scope)[0]}" if self.chance(0.85) else ""
+        some, value = self.pick(*scope)[0] + self.pick("", " DESC"), self.column(scope, "int")
+        total = ", ".join([some, *(name for name, _ in scope)])
+        return self.pick(
+            f"rank() OVER ({partition} ORDER BY {some})",
+            f"row_number() OVER ({partition} ORDER BY {total})",
+            f"sum({value}) OVER ({partition} ORDER BY {some})",
+            f"count(*) OVER ({partition})",
+        )
+
+    def inner(self, scope, depth):
+        """The FROM and WHERE of a subquery that may use `scope`, and its own columns."""
+        tables, own = self.tables(depth - 1)
+        conditions = [self.relation(own, scope)] if scope and self.chance(0.7) else []
+        conditions += [self.condition(own, depth - 1)] * self.chance(0.3)
+        return f"FROM {tables}{' WHERE ' * bool(conditions)}{' AND '.join(conditions)}", own
+
+    def scalar(self, scope, depth):
+        rest, own = self.inner(scope, depth)
+        value = self.column(own, "int")
+        if self.chance(0.2):
+            return f"(SELECT {value} {rest} ORDER BY {value} {self.pick('', 'DESC')} LIMIT 1)"
+        call = self.pick("count(*)", f"sum({value})", f"max({value})", f"count(DISTINCT {value}) + count({value})")
+        return f"(SELECT {call} {rest}{' HAVING count(*) <> 1' * self.chance(0.15)})"
+
+    def condition(self, scope, depth, outer=None):
+        outer = scope if outer is None else outer
+        roll = self.rng.random()
+        sign = self.pick("=", "<>", "<", "<=", ">", ">=")
+        if roll < 0.15:
+            parts = [self.condition(scope, depth, outer) for _ in range(2)]
+            return f"{self.pick('', '', 'NOT ')}({self.pick(' AND ', ' OR ').join(parts)})"
+        if depth and roll < 0.55:
+            tested = self.value(scope, "int")
+            if self.chance(0.25):
+                return f"{tested} {sign} {self.scalar(outer, depth)}"
+            rest, own = self.inner(outer, depth)
+            value = self.column(own, "int")
+            rest += f" GROUP BY {value} HAVING count(*) > 1" * self.chance(0.15)
+            opening = self.pick("EXISTS", "NOT EXISTS", f"{tested} IN", f"{tested} NOT IN", f"{tested} {sign} ALL")
+            return f"{opening} (SELECT {value} {rest})"
+        name, kind = self.pick(*scope)
+        other = self.column(scope, kind) if self.chance(0.4) else self.column([], kind)
+        return self.pick(f"{name} IS {self.pick('', 'NOT ', 'NOT ')}NULL", *[f"{name} {sign} {other}"] * 3)
