@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from tests.servers import mariadb, mariadb_server, postgres, postgres_server  # noqa: F401
 from tests.support import Folder
 
 _WORDS = {

@@ -38,7 +38,8 @@ def render(column: Column) -> str:
     if column.type.startswith("DECIMAL") and not column.type.endswith(",0)"):
         return f"rtrim(rtrim({text}, '0'), '.')"
     if column.is_float:  # MySQL writes a FLOAT in full only as a DOUBLE.
-        return rf"regexp_replace(CAST(CAST({name} AS DOUBLE) AS VARCHAR), '\.0$', '')"
+        text = rf"regexp_replace(CAST(CAST({name} AS DOUBLE) AS VARCHAR), '\.0$', '')"
+        return f"CASE WHEN isnan({name}) THEN 'NaN' ELSE replace({text}, 'inf', 'Infinity') END"
     if column.type == "INTERVAL":
         months = f"datepart('year', {name}) * 12 + datepart('month', {name})"
         micros = f"datepart('hour', {name}) * 3600000000 + datepart('minute', {name}) * 60000000 + microsecond({name})"

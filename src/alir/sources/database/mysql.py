@@ -181,8 +181,17 @@ class MysqlLink(Link):
             raise
         finally:
             stopped.set()
-            with lock, suppress(self._pymysql.Error, OSError, AttributeError):
+            with lock:
+                self._finish(cursor)
+
+    def _finish(self, cursor: Any) -> None:
+        """Read what is left of a result. After a failure the driver would try that for ever, even when collected."""
+        result = self._connection._result
+        with suppress(self._pymysql.Error, OSError):
+            if self._connection.open:
                 cursor.close()
+        if result:
+            result.unbuffered_active = False
 
     def as_bytes(self, field: Field) -> str | None:
         return f"CAST(CONVERT({field.sql} USING utf8mb4) AS BINARY)"

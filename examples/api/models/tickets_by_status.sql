@@ -1,0 +1,3 @@
+SELECT status, count(*) AS tickets, sum(minutes) AS minutes
+FROM tickets
+GROUP BY status
