@@ -37,6 +37,7 @@ def test_shared_options_work_before_and_after_the_command(folder):
         (["status", "sale"], '"sales"'),
         (["drop-slot", "totals"], "sales"),
         (["query"], "Missing argument"),
+        (["query", "SELECT '\udcff'"], "not UTF-8"),
         (["query", "SELECT 1", "--format", "csv"], "--format"),
         (["run", "-C", "nowhere"], "no alir.toml"),
     ],
@@ -133,6 +134,13 @@ def test_a_reader_that_leaves_causes_no_error(folder):
     assert process.stdout.readline() == b"range\n"
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_closed_and_appending_streams(folder):
+    folder.settings("")
+    script = 'echo old > log; "$@" query "SELECT 1 AS a" -o /dev/stdout >> log 2>&- && "$@" run >&-'
+    subprocess.run(["sh", "-c", script, "sh", *ALIR], cwd=folder.path, check=True)
+    assert (folder.path / "log").read_text() == "old\na\n1\n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from alir import ProjectError
+from alir.engines.duckdb.warehouse import open_warehouse
+from alir.project.load import load_project
 from alir.run.follow import LONGEST_REST, BackOff, follow
 from alir.run.options import RunOptions
 from tests.operations.support import cli, eventually, sales
@@ -119,3 +121,25 @@ def test_a_full_refresh_happens_once(folder):
     folder.run()
     with cycles(folder, full_refresh=True) as outcomes:
         assert [next(outcomes).models["totals"].action for _ in range(2)] == ["full", "unchanged"]
+
+
+def test_a_target_that_was_down_is_caught_up_without_new_rows(folder, target):
+    sales(folder, f'[models.totals]\npublish = "{target.url}"')
+    with cycles(folder) as outcomes:
+        next(outcomes)
+        with target.down():
+            folder.append("sales.csv", "2026-01-12,east,2\n")
+            assert next(outcomes).published["totals"].error
+        eventually(lambda: next(outcomes).changed)
+    assert sorted(target.rows("SELECT * FROM totals")) == [("east", 8), ("west", 7)]
+
+
+def test_a_warehouse_that_is_locked_for_a_while_fails_cycles_and_not_the_command(folder):
+    sales(folder)
+    with following(folder, "--interval", "0.1", "--wait", "0.1", "--json") as process:
+        process.stdout.readline()
+        with open_warehouse(load_project(folder.path), write=False, wait=20):
+            folder.append("sales.csv", "2026-01-12,east,2\n")
+            assert "locked" in json.loads(process.stdout.readline())["error"]
+        caught_up = next(cycle for cycle in map(json.loads, process.stdout) if cycle["ok"])
+        assert caught_up["sources"]["sales"]["inserted"] == 1

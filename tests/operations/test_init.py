@@ -52,7 +52,7 @@ def assert_shop(project, sources):
     assert len(result.models) == 1
 
 
-@pytest.mark.parametrize("origin", ["shop.db", "sqlite:///shop.db"])
+@pytest.mark.parametrize("origin", ["shop.db", "sqlite:///shop.db", "."])
 def test_from_sqlite(folder, monkeypatch, origin):
     monkeypatch.chdir(folder.path)
     folder.sqlite(SHOP)

@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
@@ -12,6 +13,8 @@ import pytest
 
 import alir
 from alir.publish import outbox
+from alir.run.follow import follow
+from alir.run.options import RunOptions
 from tests.operations.support import cli, sales
 
 
@@ -245,3 +248,20 @@ def test_a_target_that_cannot_work_is_refused_before_the_run(folder, value):
     sales(folder, f"[models.totals]\npublish = {value}")
     with pytest.raises(alir.ProjectError, match=r"\[models.totals\]"):
         folder.pipeline.run()
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_a_model_is_published_into_the_database_that_it_reads(folder, journal):
+    folder.sqlite(f"PRAGMA journal_mode = {journal}; CREATE TABLE orders (id INTEGER PRIMARY KEY, qty INTEGER)")
+    folder.settings(
+        '[sources.orders]\nurl = "sqlite:///shop.db"\ncursor = "id"\n[models.n]\npublish = "sqlite:///shop.db"'
+    )
+    folder.model("n", "SELECT sum(qty) AS n FROM orders")
+    with (
+        closing(sqlite3.connect(folder.path / "shop.db", isolation_level=None)) as shop,
+        closing(follow(folder.path, RunOptions(), 0, lambda: False)) as cycles,
+    ):
+        for total in (2, 4, 6):
+            shop.execute("INSERT INTO orders (qty) VALUES (2)")
+            assert next(cycles).ok
+            assert shop.execute("SELECT n FROM n").fetchall() == [(total,)]

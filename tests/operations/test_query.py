@@ -76,6 +76,7 @@ def test_a_failure_halfway_prints_no_rows(empty):
         "WITH x AS (COPY sales TO 'leak.csv') SELECT * FROM x",
         "WITH x AS (DELETE FROM sales RETURNING *) SELECT * FROM x",
         "FROM query('WITH x AS (COPY sales TO ''leak.csv'') SELECT 1')",
+        "WITH x AS (COPY sales TO 'leak.csv'), t AS (SELECT now() AS a) FROM tumble(t, a, INTERVAL 1 DAY), x",
         "EXPLAIN ANALYZE COPY sales TO 'leak.csv'",
         "CREATE TEMP TABLE t AS PIVOT sales ON shop",
         "FROM enable_logging(storage = 'file', storage_path = 'leak')",

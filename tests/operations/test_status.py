@@ -76,3 +76,15 @@ def test_late_rows_are_counted_for_the_source_and_the_model(folder):
     status = folder.pipeline.status()
     assert (status.sources["e"].late, status.models["m"].late) == (1, 1)
     assert status.sources["e"].event_watermark == "2026-01-10T09:45:00"
+
+
+def test_a_replication_slot_is_shown_and_can_be_dropped(folder, postgres):
+    postgres.execute("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (1)")
+    folder.settings(f'[sources.t]\nurl = "{postgres.url}"\ncdc = true')
+    folder.run()
+    slots = f"SELECT slot_name FROM pg_replication_slots WHERE database = '{postgres.name}'"
+    details = folder.pipeline.status().sources["t"].details
+    assert [(details["slot"],)] == postgres.rows(slots)
+    assert details["retained_wal_bytes"] >= 0
+    assert cli(folder, "drop-slot", "t").status == 0
+    assert postgres.rows(slots) == []

@@ -1,11 +1,14 @@
 """What `alir run --follow` prints, and how it stops."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from itertools import chain
 
 import click
 
 from alir.cli.console import Console
+from alir.cli.progress import progress_display
 from alir.cli.text import node_lines
 from alir.errors import AlirError
 from alir.results import RunResult
@@ -22,10 +25,13 @@ def follow_command(console: Console, options: RunOptions, interval: float) -> in
     with suppress(KeyboardInterrupt):
         from alir.run.follow import follow
 
-        cycles = follow(console.folder, options, interval, lambda: console.stop.asked or console.reader_left)
-        with closing(cycles):
+        with ExitStack() as stack:
+            with progress_display(console) as progress:  # The first cycle may be a long load.
+                options = replace(options, progress=progress)
+                cycles = follow(console.folder, options, interval, lambda: console.stop.asked or console.reader_left)
+                first = next(stack.enter_context(closing(cycles)))
             shown: object = None
-            for number, outcome in enumerate(cycles):
+            for number, outcome in enumerate(chain([first], cycles)):
                 if isinstance(outcome, AlirError):
                     console.fail(str(outcome))
                     continue

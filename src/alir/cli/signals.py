@@ -1,17 +1,19 @@
 """Stopping on SIGINT and SIGTERM.
 
 Python handles a signal between its own instructions, and never during a long call into the engine or a driver.
-So a thread hears the signal too, and ends the process if need be. A run may be killed at any moment.
+So a thread hears the signal too, stops the engine, and as a last resort ends the process, which loses nothing.
 """
 
 import _thread
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_MOMENT = 0.1
 _PATIENCE = 1.5
 """Seconds for an interrupted command to tidy up."""
 
@@ -53,5 +55,9 @@ class Stop:
                     return
                 self.asked = True
                 _thread.interrupt_main()
+            if done.wait(_MOMENT):
+                return
+            # Until the engine has been imported, no statement runs.
+            getattr(sys.modules.get("alir.engines.duckdb.session"), "interrupt_all", lambda: None)()
             if not done.wait(_PATIENCE):
                 give_up()

@@ -55,14 +55,19 @@ def deliver(
             result = _catch_up(warehouse, target, models[name], records.get(name), wait, warn)
         except Exception as error:
             log.debug("publishing %s failed", name, exc_info=error)
-            problem = str(error) if isinstance(error, AlirError | OSError) else f"{type(error).__name__}: {error}"
             message = (
-                f'publishing "{name}" to {target.shown}: {problem}\n'
+                f'publishing "{name}" to {target.shown}: {_describe(error)}\n'
                 "  The warehouse has its commit, and the next run catches the target up."
             )
             result = Publication(project.redact(message), action="failed")
         results[name] = replace(result, target=target.shown, seconds=round(time.perf_counter() - started, 4))
     return results
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"cannot write to {error.filename} ({error.strerror})."
+    return str(error) if isinstance(error, AlirError) else f"{type(error).__name__}: {error}"
 
 
 def _catch_up(

@@ -75,7 +75,10 @@ def _chart(session: Session, table: str, columns: Columns, time: Column, is_sess
         lane = next((c for c in columns[: columns.index(time)] if not c.is_time), labels[0] if labels else None)
         chart = _sessions(session, rows, time, ends[0], lane)
     else:
-        chart = _lines(session, rows, time, numbers[:_MEASURES], labels) or _counts(session, rows, time)
+        # The lines are told apart by all labels together, or else by the first alone.
+        choices = [labels, labels[:1]] if len(labels) > 1 else [labels]
+        tried = (_lines(session, rows, time, numbers[:_MEASURES], choice) for choice in choices if numbers)
+        chart = next(filter(None, tried), None) or _counts(session, rows, time)
     return chart if chart.rows else None
 
 
@@ -101,8 +104,6 @@ def _sessions(session: Session, rows: str, start: Column, end: Column, lane: Col
 
 def _lines(session: Session, rows: str, time: Column, measures: list[Column], labels: list[Column]) -> Chart | None:
     """Stored values as they are, if each line has one row per time. Their sum may mean nothing, as with averages."""
-    if not measures:
-        return None
     at = sql.name(time.name)
     recent = f"(FROM {rows} WHERE {at} IN (SELECT DISTINCT {at} FROM {rows} ORDER BY 1 DESC LIMIT {POINTS}))"
     total, times, lines, points = session.row(

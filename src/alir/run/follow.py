@@ -100,7 +100,7 @@ class Follower:
         self._sources, self._back_off = Sources(project), BackOff(self._interval)
         try:
             return self._run()
-        except ProjectError:
+        except AlirError:
             self._sources.close()
             self._sources = Sources(before)
             raise

@@ -36,8 +36,9 @@ def check_output(project: Project, path: Path) -> None:
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """The file changes whole or not at all. A pipe or a device is written in place."""
     try:
-        if path.exists() and not path.is_file():
-            with path.open("wb") as file:
+        # /dev/stdout may lead to a plain file, which the shell has opened and may be appending to.
+        if (path.exists() and not path.is_file()) or path.as_posix().startswith(("/dev/std", "/dev/fd/")):
+            with path.open("ab") as file:
                 yield file
             return
         real = path.resolve()

@@ -99,7 +99,10 @@ def _bind(session: Session, text: str) -> Query:
 
 def _bare(text: str) -> str:
     """The text without its closing semicolons."""
-    data = text.encode()
+    try:
+        data = text.encode()
+    except UnicodeEncodeError:
+        raise ProjectError("the query is not UTF-8 text. Check the encoding of your terminal or file.") from None
     starts = [start for start, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]
     for start in starts:
         if acting := _ACTING.match(data, start):

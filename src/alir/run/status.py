@@ -133,7 +133,8 @@ class _State:
     def _last_error(self, group: str, name: str) -> str | None:
         for run in self.runs:
             if part := run.result[group].get(name):
-                error: str | None = part["error"] or (part["reason"] if part.get("action") == "skipped" else None)
+                is_skipped = part.get("action") == "skipped"
+                error: str | None = f'model "{name}" was skipped: {part["reason"]}' if is_skipped else part["error"]
                 # An idle cycle of `--follow` leaves no run behind, yet shows that a source is well again.
                 copy = self._sources.get(name) if group == "sources" else None
                 return None if copy and copy.checked_at > run.started_at + run.result["seconds"] else error

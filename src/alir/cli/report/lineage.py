@@ -25,7 +25,7 @@ class Node:
 
     @property
     def title(self) -> str:
-        return cut(self.name, 23)
+        return cut(self.name, 21)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@
   function sessions(figure, chart) {
     const instant = (text) => Date.parse(`${text.replace(" ", "T")}Z`);
     const lanes = [...new Set(chart.rows.map((row) => row[1]))].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    figure.querySelector(".plot").style.height = `${Math.max(240, lanes.length * 22)}px`;
+    figure.querySelector(".plot").style.height = `${Math.max(lanes.length > 2 ? 240 : 120, lanes.length * 22)}px`;
     return () => plot(figure, [{
       type: "bar",
       orientation: "h",

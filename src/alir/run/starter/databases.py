@@ -29,8 +29,6 @@ def propose_tables(root: Path, url: str, notes: list[str]) -> list[Proposal]:
         tables = [t for t in survey(real, Path.cwd()) if not t.name.rpartition(".")[2].startswith(RESERVED)]
     except Exception as error:
         raise AlirError(redact(f"--from: {error}", find_secrets(real))) from None
-    if not tables:
-        raise ProjectError(f"--from: {redact(real)} has no table that you may read. Check the URL and your grants.")
     if any("${" not in secret and "%24%7B" not in secret for secret in find_secrets(url)):
         url = redact(url).replace("***", f"${{{PASSWORD}}}")
         notes.append(f"The password is not stored. Before a run: export {PASSWORD}=... (as it is written in the URL)")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from alir import sql
 from alir.engines.duckdb.warehouse import open_warehouse
-from alir.errors import AlirError, ProjectError
+from alir.errors import AlirError
 from alir.project.file_settings import FileSettings
 from alir.project.load import Project
 from alir.run.options import RunOptions
@@ -31,8 +31,6 @@ def propose_files(root: Path, origin: Path) -> list[Proposal]:
     base = origin if origin.is_dir() else origin.parent
     found = [path.relative_to(base) for path in (sorted(base.rglob("*")) if origin.is_dir() else [origin])]
     files = [path for path in found if _DATA.search(path.name) and (base / path).is_file() and not _is_hidden(path)]
-    if not files:
-        raise ProjectError(f"--from: {origin} holds no CSV, TSV, JSON Lines, Parquet, Excel or SQLite data.")
     proposals = []
     for pattern, members in _families(files).items():
         # A pattern that would take in another family's files too falls back to plain names.

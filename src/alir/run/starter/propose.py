@@ -7,9 +7,12 @@ import duckdb
 
 from alir import sql
 from alir.errors import ProjectError
+from alir.project.environment import redact
 from alir.project.load import SETTINGS_FILE
 from alir.run.starter.cursors import follows_edits, words
+from alir.run.starter.databases import propose_tables
 from alir.run.starter.draft import Draft, Proposal
+from alir.run.starter.files import propose_files
 
 _HEAD = """\
 # Proposed by `alir init --from`. Check each choice, and remove the sources that you do not need.
@@ -17,22 +20,26 @@ _HEAD = """\
 # The zone of times that carry none, and of calendar days.
 timezone = "UTC"
 """
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 _AMOUNT = re.compile(r"(^|_)(amount|total|revenue|cost|qty|quantity|sales|count)(_|$)")
 
 
 def propose_project(root: Path, origin: str) -> Draft:
-    from alir.run.starter.databases import propose_tables
-    from alir.run.starter.files import propose_files
-
     path, notes = Path(origin).expanduser().resolve(), list[str]()
     if "://" in origin:
         proposals = propose_tables(root, origin, notes)
     elif not path.exists():
         raise ProjectError(f"--from: there is no {path}. Give a database URL, a folder or a file.")
-    elif path.is_file() and _is_sqlite(path):
-        proposals = propose_tables(root, f"sqlite:///{path}", notes)
     else:
-        proposals = propose_files(root, path)
+        inside = [p for p in sorted(path.glob("*")) if p.suffix in _DATABASES] if path.is_dir() else [path]
+        databases = [file for file in inside if file.is_file() and _is_sqlite(file)]
+        proposals = [table for file in databases for table in propose_tables(root, f"sqlite:///{file}", notes)]
+        proposals += propose_files(root, path)
+    if not proposals:
+        raise ProjectError(
+            f"--from: {redact(origin)} holds no table that you may read, "
+            "and no CSV, TSV, JSON Lines, Parquet or Excel file."
+        )
     taken: set[str] = set()
     for proposal in proposals:
         proposal.name = _free_name(proposal.name, taken)
@@ -77,7 +84,6 @@ def _first_model(source: Proposal) -> tuple[str, str]:
         *(f"sum({_quoted(c.name)}) AS {_quoted('sum_' + words(c.name))}" for c in amounts[:3]),
     ]
     note = "-- A first model, to edit or replace. Any SELECT over the sources will do.\n"
-    if not times:
-        return f"{source.name}_totals", f"{note}SELECT {', '.join(listed)}\nFROM {source.name}\n"
-    day = f"CAST({_quoted(times[0].name)} AS DATE) AS day"
-    return f"{source.name}_per_day", f"{note}SELECT {day}, {', '.join(listed)}\nFROM {source.name}\nGROUP BY ALL\n"
+    selected = ",\n    ".join([*(f"CAST({_quoted(c.name)} AS DATE) AS day" for c in times[:1]), *listed])
+    text = f"{note}SELECT\n    {selected}\nFROM {source.name}\n"
+    return (f"{source.name}_per_day", f"{text}GROUP BY ALL\n") if times else (f"{source.name}_totals", text)
