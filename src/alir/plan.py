@@ -222,6 +222,8 @@ class Plan(Data, frozen=True, kw_only=True):
     """The model's name for each column of that stage."""
     exact: tuple[str, ...] | None = None
     """If a recompute may rightly differ: the columns in which it still may not."""
+    dynamic: bool = False
+    """Its columns depend on its input's rows, as those of a PIVOT do."""
     events: str | None = None
     """The source of a final model."""
     late: "Plan | None" = None

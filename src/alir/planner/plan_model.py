@@ -27,11 +27,14 @@ Storable = Callable[[Iterable[Column]], Columns]
 """The columns as the engine would store them. Raises EngineError."""
 
 
-def plan_model(query: Query, inputs: Mapping[str, Input], binder: Binder, storable: Storable) -> Plan:
-    """Raises EngineError if the query does not bind, and ProjectError if its settings refuse the plan."""
+def plan_model(query: Query, inputs: Mapping[str, Input], binder: Binder, storable: Storable, seen: Columns) -> Plan:
+    """Raises EngineError if the query does not bind, and ProjectError if its settings refuse the plan.
+
+    `seen` are the columns that the query last gave, for one whose columns cannot be known without its rows.
+    """
     model = query.model
     try:
-        described = _describe(query, binder)
+        described = _describe(query, binder) if query.tree else seen or (Column("unknown", "INTEGER"),)
     except EngineError as error:
         raise EngineError(locate(model, _about_windows(query, str(error)))) from None
     try:
@@ -50,6 +53,7 @@ def plan_model(query: Query, inputs: Mapping[str, Input], binder: Binder, storab
         if source:
             raise refusal(query, str(decline)) from None
         plan = _as_written(query, inputs, binder, columns, fingerprint, str(decline))
+        plan = replace(plan, dynamic=query.tree is None)
     if source:
         if not any(isinstance(stage, Closed) for stage in plan.stages):
             raise refusal(query, "it does not group by its window. Add GROUP BY window_start, window_end")

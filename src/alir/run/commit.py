@@ -6,6 +6,7 @@ DuckDB has no savepoints. When a step fails, all is rolled back and replayed wit
 import logging
 from dataclasses import dataclass, field, replace
 
+from alir.engines.duckdb.types import storable
 from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord, SourceRecord
 from alir.errors import EngineError, SourceError
@@ -45,10 +46,10 @@ class Commit:
         return self.reader.warehouse
 
     def run(self) -> None:
-        loaded, planned = None, {}
+        basis, planned = None, {}
         while True:
-            if loaded != set(self.reads):
-                loaded, planned = set(self.reads), self._plan()
+            if basis != (set(self.reads), self.planner.seen):
+                basis, planned = (set(self.reads), dict(self.planner.seen)), self._plan()
             try:
                 with self.warehouse.session.transaction(keep=not self.reader.options.dry_run):
                     self._write(planned)
@@ -128,6 +129,11 @@ class Commit:
         if options.progress:
             options.progress(name, 0)
         try:
+            if planned.plan.dynamic and name not in self.planner.seen:
+                columns = storable(self.warehouse.session.columns(f"SELECT * FROM ({planned.plan.sql}\n)"))
+                if columns != planned.plan.columns:
+                    self.planner.seen[name] = columns
+                    raise _Replay
             return updater.update(planned, planned.plan, attempt, forced)
         except EngineError as failure:
             log.debug("model %s failed at %s", name, attempt.name, exc_info=failure)

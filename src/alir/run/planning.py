@@ -50,6 +50,8 @@ class Planner:
         self.project, self.warehouse, self._stack = project, warehouse, stack
         self._queries: dict[str, Query] = {}
         self._declared: dict[str, Columns] = {}
+        self.seen: dict[str, Columns] = {}
+        """The columns that dynamic plans turned out to have in this run."""
         self.owners = self._owners()
         """The source or model behind each table that a model can read."""
         tables = {table.lower(): table for table in self.owners}
@@ -119,11 +121,11 @@ class Planner:
             return Planned(*known, waiting=f'it reads "{absent}", which {state}')
         inputs = [tables[table] for table in self.inputs[name]]
         context = _digest(PLANNER, self.project.timezone, model.settings.emit, model.settings.incremental, inputs)
-        if record and (record.text, record.context) == (known[2], context):
+        if record and (record.text, record.context) == (known[2], context) and name not in self.seen:
             return Planned(*known, context, msgspec.json.decode(record.plan, type=Plan))
         try:
             self._check_free(model)
-            plan = self._make_plan(model, inputs)
+            plan = self._make_plan(model, inputs, self.seen.get(name, record.columns if record else ()))
         except EngineError as error:
             return Planned(*known, error=f'model "{name}": {error}')
         if record and (record.fingerprint, record.columns) == (plan.fingerprint, plan.columns):
@@ -136,7 +138,7 @@ class Planner:
             if self.warehouse.exists("main", table) and table.lower() not in ours:
                 raise EngineError(f'the warehouse has a table "{table}" that no model created. Rename {model.file}.')
 
-    def _make_plan(self, model: Model, inputs: list[Input]) -> Plan:
+    def _make_plan(self, model: Model, inputs: list[Input], seen: Columns) -> Plan:
         from alir.planner.plan_model import plan_model
 
         query = self._query(model)
@@ -150,7 +152,7 @@ class Planner:
             if self._declared.get(found.name) != found.columns:
                 self._binder.declare(found.name, found.columns)
                 self._declared[found.name] = found.columns
-        return plan_model(query, {found.name.lower(): found for found in inputs}, self._binder, storable)
+        return plan_model(query, {found.name.lower(): found for found in inputs}, self._binder, storable, seen)
 
 
 @contextmanager

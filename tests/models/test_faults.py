@@ -1,0 +1,125 @@
+"""Wrong results that incremental tools are known for, each with its right value."""
+
+import pytest
+
+from tests.models.harness import harness
+
+
+def follow(query, tables, *steps):
+    with harness(query, tables=tables) as case:
+        for script, expected in steps:
+            case.run(script)
+            assert case.rows() == expected, script
+
+
+def test_moving_only_a_dimension_moves_its_facts():
+    follow(
+        "SELECT region, sum(amount) FROM sales JOIN shops USING (shop) GROUP BY region",
+        {"sales": "shop INTEGER, amount INTEGER", "shops": "shop INTEGER, region VARCHAR"},
+        ("INSERT INTO sales VALUES (1, 12); INSERT INTO shops VALUES (1, 'east')", [("east", 12)]),
+        ("UPDATE shops SET region = 'west'", [("west", 12)]),
+    )
+
+
+def test_null_is_one_group():
+    follow(
+        "SELECT k, sum(n) FROM t GROUP BY k",
+        {"t": "k INTEGER, n INTEGER"},
+        ("INSERT INTO t VALUES (NULL, 4), (NULL, 5)", [(None, 9)]),
+        ("UPDATE t SET n = 7 WHERE n = 5", [(None, 11)]),
+    )
+
+
+def test_exists_counts_its_matches():
+    follow(
+        "SELECT k FROM l WHERE EXISTS (FROM r WHERE r.k = l.k)",
+        {"l": "k VARCHAR", "r": "id INTEGER, k VARCHAR"},
+        ("INSERT INTO l VALUES ('k'), ('k')", []),
+        ("INSERT INTO r VALUES (1, 'k')", [("k",), ("k",)]),
+        ("INSERT INTO r VALUES (2, 'k')", [("k",), ("k",)]),
+        ("DELETE FROM r WHERE id = 1", [("k",), ("k",)]),
+        ("DELETE FROM r", []),
+    )
+
+
+def test_groups_cross_a_having_both_ways():
+    follow(
+        "WITH big AS (SELECT k, sum(n) AS total FROM t GROUP BY k HAVING sum(n) > 10) FROM big",
+        {"t": "k VARCHAR, n INTEGER"},
+        ("INSERT INTO t VALUES ('a', 8), ('a', 4), ('b', 9)", [("a", 12)]),
+        ("DELETE FROM t WHERE n = 4; INSERT INTO t VALUES ('b', 3)", [("b", 12)]),
+    )
+
+
+@pytest.mark.parametrize("poison", ["1e20", "nan", "inf"])
+def test_a_float_is_never_subtracted(poison):
+    with harness("SELECT sum(x), avg(x) FROM t", tables={"t": "x DOUBLE"}) as case:
+        case.run(f"INSERT INTO t VALUES ('{poison}'), (1)")
+        case.run("DELETE FROM t WHERE x <> 1")
+        assert case.rows() == [(1, 1)]
+
+
+def test_a_sum_that_loses_its_last_value_is_null_and_one_that_cancels_is_zero():
+    follow(
+        "SELECT sum(n) FROM t",
+        {"t": "n INTEGER"},
+        ("INSERT INTO t VALUES (NULL), (3), (2), (-2)", [(3,)]),
+        ("DELETE FROM t WHERE n = 3", [(0,)]),
+        ("DELETE FROM t WHERE n IS NOT NULL", [(None,)]),
+    )
+
+
+@pytest.mark.parametrize(("keys", "emptied"), [("", [(0, None)]), ("GROUP BY n", [])])
+def test_deleting_every_row(keys, emptied):
+    follow(
+        f"SELECT count(*), sum(n) FROM t {keys}",
+        {"t": "n INTEGER"},
+        ("INSERT INTO t VALUES (2), (2)", [(2, 4)]),
+        ("DELETE FROM t", emptied),
+    )
+
+
+def test_not_in_is_empty_while_the_subquery_has_a_null():
+    follow(
+        "SELECT n FROM l WHERE n NOT IN (FROM r)",
+        {"l": "n INTEGER", "r": "n INTEGER"},
+        ("INSERT INTO l VALUES (1), (2); INSERT INTO r VALUES (3)", [(1,), (2,)]),
+        ("INSERT INTO r VALUES (NULL)", []),
+        ("DELETE FROM r WHERE n IS NULL", [(1,), (2,)]),
+    )
+
+
+@pytest.mark.parametrize("tables", ["a JOIN b", "b JOIN a", "a LEFT JOIN b"])
+def test_rows_that_never_existed_together_are_never_evaluated(tables):
+    follow(
+        f"SELECT CASE WHEN b.kind = 'int' THEN a.v::INT END FROM {tables} USING (id)",
+        {"a": "id INTEGER, v VARCHAR", "b": "id INTEGER, kind VARCHAR"},
+        ("INSERT INTO a VALUES (1, 'abc'); INSERT INTO b VALUES (1, 'text')", [(None,)]),
+        ("UPDATE a SET v = '5'; UPDATE b SET kind = 'int'", [(5,)]),
+    )
+
+
+@pytest.mark.parametrize("test", ["= 1", "IN (1)"])
+def test_deleting_the_emitted_one_of_two_tied_rows_leaves_the_other(test):
+    query = f"SELECT id FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY k) {test}"
+    with harness(query, tables={"t": "id INTEGER, k INTEGER"}) as case:
+        case.run("INSERT INTO t VALUES (1, 0), (2, 0)")
+        ((emitted,),) = case.rows()
+        case.run(f"DELETE FROM t WHERE id = {emitted}")
+        assert case.rows() == [(3 - emitted,)]
+
+
+def test_equal_intervals_are_not_taken_for_each_other():
+    with harness("SELECT i FROM t", tables={"t": "i INTERVAL"}) as case:
+        case.run("INSERT INTO t VALUES ('1 month'), ('30 days')")
+        case.run("DELETE FROM t WHERE month(i) = 1")
+        assert case.session.rows("SELECT i::VARCHAR FROM m0") == [("30 days",)]
+
+
+def test_texts_that_equal_one_number_match_it_once():
+    follow(
+        "SELECT n FROM l WHERE EXISTS (FROM r WHERE r.s = l.n)",
+        {"l": "n INTEGER", "r": "s VARCHAR"},
+        ("INSERT INTO l VALUES (1)", []),
+        ("INSERT INTO r VALUES ('1'), ('01')", [(1,)]),
+    )
