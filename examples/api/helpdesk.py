@@ -7,10 +7,10 @@ from urllib.request import urlopen
 
 
 def tickets(watermark):
-    """`watermark` is the greatest `updated_at` loaded so far, or None on the first run."""
+    """`watermark` is the greatest `updated_at` loaded so far, as the API wrote it, or None on the first run."""
     base = os.environ.get("HELPDESK_URL", "http://127.0.0.1:8765")
     # From the watermark on, not after it: another ticket may share its time. The key keeps repeats out.
-    query = {"since": watermark.isoformat()} if watermark else {}
+    query = {"since": watermark} if watermark else {}
     while True:
         with urlopen(f"{base}/tickets?{urlencode(query)}", timeout=30) as response:
             page = json.load(response)

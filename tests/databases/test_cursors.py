@@ -180,6 +180,19 @@ def test_lookback_widens_the_range_by_exactly_its_length(shop):
     assert "a length of time" in shop.failure()
 
 
+def test_a_long_lookback_finds_every_kind_of_change(lite):
+    lite.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, at INTEGER, n INTEGER)")
+    lite.fill("t", "i, i, NULL", 5000)
+    lite.source(cursor="at", lookback=4000)
+    lite.load()
+    lite.execute(
+        "UPDATE t SET n = 1 WHERE id = 2000; UPDATE t SET at = 5 WHERE id = 2001; UPDATE t SET at = 4000 WHERE id = 1;"
+        "DELETE FROM t WHERE id = 3000; INSERT INTO t VALUES (6000, 1, 0), (-1, 4000, 0)"
+    )
+    assert lite.load() == (2, 3, 1)
+    assert lite.rows("t") == lite.database.rows("SELECT * FROM t ORDER BY id")
+
+
 @pytest.mark.parametrize("type_", ["integer", "decimal(8,2)", "float", "real"])
 def test_lookback_on_a_number(shop, type_):
     shop.execute(f"CREATE TABLE t (at {type_}, n integer); INSERT INTO t VALUES (0.7, 0), (8, 0), (10, 0)")

@@ -80,10 +80,20 @@ def test_python_values_keep_their_meaning(lite):
 
 @pytest.mark.parametrize(
     "value",
-    ["7", "'b'", "decimal.Decimal('1.5')", "datetime.date(2026, 1, 2)", "pandas.Timestamp('2026-01-02 03:00+07:00')"],
+    [
+        "7",
+        "'2026-01-02T03:00Z'",
+        "decimal.Decimal('1.5')",
+        "datetime.date(2026, 1, 2)",
+        "pandas.Timestamp('2026-01-02 03:00+07:00')",
+    ],
 )
 def test_the_watermark_comes_back_in_its_own_type(lite, value):
-    gives(lite, f"assert watermark is None\nreturn pandas.DataFrame({{'at': [{value}]}})", 'cursor = "at"')
+    gives(
+        lite,
+        f"assert watermark is None\nreturn pandas.DataFrame({{'at': [{value}]}}).to_dict('records')",
+        'cursor = "at"',
+    )
     lite.load()
     gives(lite, f"assert watermark == {value}, watermark", 'cursor = "at"')
     assert lite.load() == NOTHING

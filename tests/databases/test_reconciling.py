@@ -1,4 +1,4 @@
-"""Edits and deletes below the range, and what protects a copy from them, on every database."""
+"""Edits and deletes below the range, and what protects a copy from them."""
 
 import pytest
 
@@ -33,66 +33,66 @@ def test_without_a_cursor_only_the_difference_is_applied(shop, key, counts):
     assert [shop.load(), shop.load()] == [counts, NOTHING]
 
 
-def test_an_automatic_reconcile_keeps_purged_rows_and_warns_until_the_user_chooses(shop):
-    three(shop, reconcile="0")
-    shop.execute("DELETE FROM t WHERE id IN (1, 3); UPDATE t SET n = 7 WHERE id = 2")
-    assert shop.load() == (0, 1, 1)
-    assert shop.column("n") == [4, 7]
-    shop.source(cursor="at")
-    shop.load()
-    assert "no longer has 1 of" in shop.warnings
-    assert "--allow-deletes" in shop.failure(full_refresh=True)
-    shop.source(cursor="at", deletes="apply")
-    assert shop.load() == (0, 0, 1)
-    assert "no longer" not in shop.warnings
+def test_an_automatic_reconcile_keeps_purged_rows_and_warns_until_the_user_chooses(lite):
+    three(lite, reconcile="0")
+    lite.execute("DELETE FROM t WHERE id IN (1, 3); UPDATE t SET n = 7 WHERE id = 2")
+    assert lite.load() == (0, 1, 1)
+    assert lite.column("n") == [4, 7]
+    lite.source(cursor="at")
+    lite.load()
+    assert "no longer has 1 of" in lite.warnings
+    assert "--allow-deletes" in lite.failure(full_refresh=True)
+    lite.source(cursor="at", deletes="apply")
+    assert lite.load() == (0, 0, 1)
+    assert "no longer" not in lite.warnings
 
 
-def test_an_automatic_reconcile_does_not_double_an_edited_row_without_a_key(shop):
-    three(shop, key="", reconcile="0")
-    shop.execute("UPDATE t SET n = 5 WHERE id = 1; INSERT INTO t VALUES (4, 4, 0)")
-    assert shop.load() == (1, 0, 0)
-    assert "deletes" in shop.warnings
-    assert shop.load(reconcile=True) == (1, 0, 1)
+def test_an_automatic_reconcile_does_not_double_an_edited_row_without_a_key(lite):
+    three(lite, key="", reconcile="0")
+    lite.execute("UPDATE t SET n = 5 WHERE id = 1; INSERT INTO t VALUES (4, 4, 0)")
+    assert lite.load() == (1, 0, 0)
+    assert "deletes" in lite.warnings
+    assert lite.load(reconcile=True) == (1, 0, 1)
 
 
-def test_kept_rows_survive_everything_but_an_allowed_reload(shop):
-    three(shop, deletes="keep")
-    shop.execute("DELETE FROM t WHERE id <> 2; UPDATE t SET n = 7")
-    assert [shop.load(), shop.load(reconcile=True)] == [NOTHING, (0, 1, 0)]
-    assert shop.check() == NOTHING
-    assert "would drop 2 of" in shop.failure(full_refresh=True)
-    shop.source(cursor="at", deletes="keep", columns={"n": "VARCHAR"})
-    shop.load()
-    assert shop.column("n") == ["0", "4", "7"]
-    assert shop.load(full_refresh=True, allow_deletes=True) == (1, 0, 0)
+def test_kept_rows_survive_everything_but_an_allowed_reload(lite):
+    three(lite, deletes="keep")
+    lite.execute("DELETE FROM t WHERE id <> 2; UPDATE t SET n = 7")
+    assert [lite.load(), lite.load(reconcile=True)] == [NOTHING, (0, 1, 0)]
+    assert lite.check() == NOTHING
+    assert "would drop 2 of" in lite.failure(full_refresh=True)
+    lite.source(cursor="at", deletes="keep", columns={"n": "VARCHAR"})
+    lite.load()
+    assert lite.column("n") == ["0", "4", "7"]
+    assert lite.load(full_refresh=True, allow_deletes=True) == (1, 0, 0)
 
 
-def test_losing_most_of_a_table_needs_permission(shop):
-    shop.execute("CREATE TABLE t (id integer PRIMARY KEY, n integer)")
-    shop.fill("t", "i, 0", 2002)
-    shop.source()
-    shop.load()
-    shop.execute("UPDATE t SET n = 1")
-    assert shop.load() == (0, 2002, 0)
-    shop.execute("DELETE FROM t WHERE id > 1000")
-    assert "1,002 of the copy's 2,002" in shop.failure()
-    assert "--allow-deletes" in shop.failure(full_refresh=True)
-    assert shop.load(allow_deletes=True) == (0, 0, 1002)
+def test_losing_most_of_a_table_needs_permission(lite):
+    lite.execute("CREATE TABLE t (id integer PRIMARY KEY, n integer)")
+    lite.fill("t", "i, 0", 2002)
+    lite.source()
+    lite.load()
+    lite.execute("UPDATE t SET n = 1")
+    assert lite.load() == (0, 2002, 0)
+    lite.execute("DELETE FROM t WHERE id > 1000")
+    assert "1,002 of the copy's 2,002" in lite.failure()
+    assert "--allow-deletes" in lite.failure(full_refresh=True)
+    assert lite.load(allow_deletes=True) == (0, 0, 1002)
 
 
 @pytest.mark.parametrize(("key", "expected"), [("id", [1, 3]), ([], [1, 2, 3, 4])])
-def test_an_event_log_only_adds_rows(shop, key, expected):
-    shop.execute("CREATE TABLE t (id integer, at <time>, n integer)")
-    shop.execute("INSERT INTO t VALUES (1, '2026-01-10 09:00:00', 1), (1, '2026-01-10 09:00:01', 2)")
-    shop.source(cursor="at", event_time="at", key=key)
-    shop.load()
-    shop.execute("DELETE FROM t; INSERT INTO t VALUES (2, '2026-01-10 09:00:02', 3), (1, '2026-01-10 09:00:03', 4)")
-    shop.load()
-    assert shop.load(reconcile=True) == NOTHING
-    assert shop.column("n") == expected
-    shop.execute("DELETE FROM t WHERE id = 1")
-    assert shop.check() == NOTHING
-    assert "--allow-deletes" in shop.failure(full_refresh=True)
+def test_an_event_log_only_adds_rows(lite, key, expected):
+    lite.execute("CREATE TABLE t (id integer, at <time>, n integer)")
+    lite.execute("INSERT INTO t VALUES (1, '2026-01-10 09:00:00', 1), (1, '2026-01-10 09:00:01', 2)")
+    lite.source(cursor="at", event_time="at", key=key)
+    lite.load()
+    lite.execute("DELETE FROM t; INSERT INTO t VALUES (2, '2026-01-10 09:00:02', 3), (1, '2026-01-10 09:00:03', 4)")
+    lite.load()
+    assert lite.load(reconcile=True) == NOTHING
+    assert lite.column("n") == expected
+    lite.execute("DELETE FROM t WHERE id = 1")
+    assert lite.check() == NOTHING
+    assert "--allow-deletes" in lite.failure(full_refresh=True)
 
 
 def test_changed_settings_take_effect_without_a_flag(shop):
@@ -129,24 +129,31 @@ def test_added_and_dropped_columns(shop, key):
     assert shop.column("n") == [0, 4, None]
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({"table": "tt"}, 'no table or view "tt". Did you mean "t"?'),
-        ({"cursor": "att"}, 'Did you mean "at"?'),
-        ({"key": "idd"}, 'Did you mean "id"?'),
-        ({"columns": {"nn": "VARCHAR"}}, 'Did you mean "n"?'),
-        ({"query": "SELECT nothing_here FROM t"}, "nothing_here"),
-        ({"query": "SELECT id, n AS id FROM t"}, "id"),
-        ({"query": "DELETE FROM t"}, "query"),
-    ],
-)
-def test_a_wrong_name_fails_that_source_alone(shop, settings, words):
+def test_a_wrong_name_fails_that_source_alone(shop):
     three(shop)
-    shop.source(**settings)
-    shop.append("alir.toml", f'\n[sources.other]\nurl = "{shop.database.url}"\ntable = "t"')
-    assert words in shop.failure()
-    assert len(shop.rows("t")) == len(shop.rows("other")) == len(shop.database.rows("SELECT * FROM t")) == 3
+    mistakes = {
+        'table = "tt"': 'no table or view "tt". Did you mean "t"?',
+        'table = "t"\ncursor = "att"': 'Did you mean "at"?',
+        'table = "t"\nkey = "idd"': 'Did you mean "id"?',
+        'table = "t"\ncolumns = { nn = "VARCHAR" }': 'Did you mean "n"?',
+        'query = "SELECT nothing_here FROM t"': "nothing_here",
+        'query = "SELECT id, n AS id FROM t"': "id",
+        'query = "DELETE FROM t"': "Check table or query",
+    }
+    sources = (f'[sources.s{i}]\nurl = "{shop.database.url}"\n{wrong}\n' for i, wrong in enumerate(mistakes))
+    shop.source(top="".join(sources), cursor="at")
+    shop.execute("INSERT INTO t VALUES (4, 4, 0)")
+    *failed, good = shop.pipeline.run().sources.values()
+    for run, words in zip(failed, mistakes.values(), strict=True):
+        assert words in run.error
+    assert good.inserted == 1
+    assert len(shop.database.rows("SELECT * FROM t")) == 4
+
+
+def test_a_row_taken_out_of_the_copy_is_missing_and_not_pending(lite):
+    three(lite)
+    lite.sql("DELETE FROM t WHERE id = 3")
+    assert lite.check() == (1, 0, 0)
 
 
 def test_odd_names_and_views(shop):

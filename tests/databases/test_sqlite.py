@@ -157,11 +157,12 @@ def test_a_primary_key_may_repeat_null(lite):
     assert lite.column("n") == [8]
 
 
-def test_a_routine_run_scans_no_table(lite, monkeypatch):
+@pytest.mark.parametrize("settings", [{}, {"query": "SELECT id, at, n + 1 AS m FROM t", "key": "id"}])
+def test_a_routine_run_scans_no_table(lite, monkeypatch, settings):
     lite.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, at TEXT, n); CREATE INDEX t_at ON t (at)")
     lite.fill("t", "i, strftime('%Y-%m-%dT%H:%M:%S', 1700000000 + i * 60, 'unixepoch'), 0", 5000)
     lite.execute("ANALYZE")
-    lite.source(cursor="at", lookback="1 hour")
+    lite.source(cursor="at", lookback="1 hour", **settings)
     lite.load()
     lite.execute("DELETE FROM t WHERE id = 4999")
     plans, stream = [], SqliteLink.stream

@@ -41,7 +41,13 @@ class Adbc:
         with _translated(), closing(manager.AdbcStatement(self._connection)) as statement:
             statement.set_options(**self._options)
             statement.set_sql_query(query)
-            yield statement.execute_query()[0]
+            try:
+                yield statement.execute_query()[0]
+            except KeyboardInterrupt:
+                # Otherwise the next statement would first read the rest of the result.
+                with suppress(manager.Error):
+                    self._connection.cancel()
+                raise
 
     def close(self) -> None:
         with suppress(manager.Error):

@@ -30,7 +30,7 @@ class Raw:
     kind: str | None = None
     """For a column whose values decide its type: SQL for what the text in `value` stands for.
 
-    One of integer, real, decimal, boolean, text, blob, json and array (JSON, for `declared` or a list of it).
+    One of integer, real, decimal, boolean, text, time, blob, json and array (JSON, for `declared` or a list of it).
     """
     blob: str | None = None
     """SQL for the bytes of a value of the kind blob."""
@@ -60,7 +60,7 @@ def exact(raw: Raw, type_: str, *, asked: bool = False) -> str:
     if type_ == raw.declared and not raw.kind:
         return f"TRY_CAST({raw.value} AS {type_})"
     if type_ == "JSON" and raw.kind:
-        quoted = f"CASE WHEN {raw.kind} = 'text' THEN to_json({raw.value}) END"
+        quoted = f"CASE WHEN {raw.kind} IN ('text', 'time') THEN to_json({raw.value}) END"
         return f"coalesce({quoted}, TRY_CAST({raw.value} AS JSON))"
     return _from_text(raw.value, type_, asked)
 

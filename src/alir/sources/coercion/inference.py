@@ -23,7 +23,7 @@ def first_type(session: Session, relation: str, raw: Raw) -> str | None:
         return "BLOB"
     if kinds <= {"integer", "real", "decimal"}:
         choices = _numbers(session, relation, raw)
-    elif kinds == {"text"}:
+    elif kinds <= {"text", "time"}:
         choices = [*_TIMES]
     elif kinds == {"array"}:
         choices = [f"{raw.declared}{'[]' * depth}" for depth in range(3)]

@@ -21,7 +21,10 @@ def compare(read: Read) -> Comparison:
     if rejected := extract.typist.rejected:
         notes.append(f"{rejected.rows:,} in quarantine")
     pending = 0
-    if change.rows and (waits := _waiting(read)):
+    copy = read.reading.copy
+    # Rows that were taken out of the copy behind alir's back would look like new ones.
+    intact = copy is not None and extract.session.count(copy.table) == copy.rows
+    if change.rows and intact and (waits := _waiting(read)):
         marked = extract.session.scratch(f"SELECT *, coalesce({waits}, false) AS _alir_waits FROM {change.sql} n")
         counted = grouping(extract.key) if extract.key else "rowid"
         pending = extract.session.count(f"(SELECT 1 FROM {marked.sql} WHERE _alir_waits GROUP BY {counted})")

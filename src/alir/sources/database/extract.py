@@ -56,8 +56,9 @@ class Extract:
     @property
     def integer_key(self) -> Column | None:
         key = self.key
-        held = len(key) == 1 and key[0].is_integer and self.origin.field(key[0].name).type
-        return key[0] if held and Column("", held).is_exact_number else None
+        if len(key) != 1 or not key[0].is_integer:
+            return None
+        return key[0] if Column("", self.origin.field(key[0].name).type or "BIGINT").is_exact_number else None
 
     @property
     def key_is_unique(self) -> bool:
@@ -116,10 +117,10 @@ class Extract:
         table = self.origin.sql
         if conditions is None or "1 = 1" in conditions:
             return [table]
-        if not (self.cursor and self.origin.has_index(self.cursor.name)):
+        if not (self.cursor and self.link.can_seek(self.origin, self.cursor.name)):
             return [f"{table} WHERE {' OR '.join(f'({condition})' for condition in conditions)}"]
         return [
-            f"{table} WHERE ({condition})" + "".join(f" AND ({earlier}) IS NOT TRUE" for earlier in conditions[:index])
+            f"{table} WHERE {''.join(f'({earlier}) IS NOT TRUE AND ' for earlier in conditions[:index])}({condition})"
             for index, condition in enumerate(conditions)
         ]
 

@@ -216,6 +216,10 @@ class Link(ABC):
             return None if any("BC" in value for value in values) else [self.text(value) for value in values]
         return None
 
+    def can_seek(self, origin: Origin, column: str) -> bool:
+        """Whether a range of the column is found without reading every row."""
+        return origin.has_index(column)
+
     def create_index(self, origin: Origin, column: str) -> str:
         name = "_".join([*re.findall(r"\w+", origin.sql)[-1:], column])
         return f"CREATE INDEX {self.name(name)} ON {origin.sql} ({origin.field(column).sql})"

@@ -19,13 +19,13 @@ def advance(extract: Extract, rows: str, before: Marks, change: Change | None = 
     if (key := extract.integer_key) is None:
         return Marks(watermark.text), watermark
     name, session = sql.name(key.name), extract.session
-    highest = before.highest
-    if change and change.deletes and highest is not None:
+    highest, fetched = before.highest, session.value(f"SELECT max({name}) FROM {rows}")
+    if change and change.deletes and highest is not None and (fetched is None or fetched < highest):
         # SQLite gives the number of a deleted last row to the next one.
         removed = f"(SELECT {name} FROM {change.sql} WHERE {WEIGHT} < 0)"
         if session.count(f"{removed} WHERE {name} = {highest}"):
             highest = session.value(f"SELECT max({name}) FROM {extract.stored} ANTI JOIN {removed} USING ({name})")
-    known = [value for value in (highest, session.value(f"SELECT max({name}) FROM {rows}")) if value is not None]
+    known = [value for value in (highest, fetched) if value is not None]
     return Marks(watermark.text, max(known, default=None)), watermark
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from alir import sql
 from alir.change import WEIGHT, Change, Table, column_list, difference, grouping, identical
 from alir.sources.database.duplicates import arrival_order, one_per_key
 from alir.sources.database.extract import Extract
@@ -10,46 +11,74 @@ from alir.sources.keyed import rows_with_keys
 from alir.sources.schema import conform
 from alir.sources.watermark import rank
 
+_FEW = 1000
+
 
 @dataclass(frozen=True)
 class Mirrored:
     change: Change
     rows: Table
-    """The source's rows in the range."""
+    """The source's rows in the range, and perhaps others that were looked up."""
     range: Range
 
 
 def mirror(extract: Extract, range_: Range) -> Mirrored:
     session = extract.session
-    new = extract.fetch(range_.conditions, range_.holds if range_.filtered else "TRUE")
+    new = fetched = extract.fetch(range_.conditions, range_.holds if range_.filtered else "TRUE")
     columns = extract.typist.columns
-    old = _counterparts(extract, range_, new)
+    if range_ is WHOLE:
+        old = Table(extract.stored, session.count(extract.stored))
+    else:
+        old = session.scratch(range_.of(extract.stored))
+    if extract.key_is_unique and min(new.rows, old.rows) > new.rows // 4 + _FEW:
+        new, old = _unequal(extract, new, old.sql)
+    if extract.key and range_ is not WHOLE and new.rows:
+        old = _with_strays(extract, new, old)
     if extract.key and not range_.closed and old.rows and not extract.settings.event_time:
-        moved = _with_moved(extract, new, old)
+        new = _with_moved(extract, new, old)
         if extract.typist.columns != columns:  # A row that was looked up has widened a column.
             return mirror(extract, range_)
-        new = moved
     if (single := one_per_key(extract, new)) is not None:
         new = session.scratch(single)
     query = _by_key(extract, new, old) if extract.key or not old.rows else _as_multisets(extract, new, old)
     change = session.change(f"SELECT * FROM ({query}) ORDER BY {arrival_order(extract)}", deletes=old.rows > 0)
-    return Mirrored(change, new, range_)
+    return Mirrored(change, fetched, range_)
 
 
-def _counterparts(extract: Extract, range_: Range, new: Table) -> Table:
-    """The stored rows that are in the range, or that have the key of a fetched row, wherever they lie."""
-    session, reading, key = extract.session, extract.reading, extract.key
-    if range_ is WHOLE:
-        return Table(extract.stored, session.count(extract.stored))
-    old = session.scratch(range_.of(extract.stored))
-    if not key or not new.rows:
-        return old
+def _unequal(extract: Extract, new: Table, stored: str) -> tuple[Table, Table]:
+    """Fetched and stored rows that have no equal on the other side, by one join on a unique key.
+
+    Most of a long range is unchanged, and the later steps then have only the rest to look at.
+    """
+    session, present, columns = extract.session, extract.present, extract.typist.columns
+    sides = {"n": present, "o": columns}
+    listed = (f"{side}.{sql.name(c.name)} AS {side}{i}" for side, has in sides.items() for i, c in enumerate(has))
+    marked = [f"(SELECT *, true AS _alir_{side} FROM {rows}) {side}" for side, rows in (("n", new.sql), ("o", stored))]
+    pairs = session.scratch(
+        f"SELECT {', '.join(listed)}, _alir_n, _alir_o FROM {' FULL JOIN '.join(marked)} "
+        f"ON {identical(extract.key, 'n', 'o')} "
+        f"WHERE (_alir_n AND _alir_o AND {identical(present, 'n', 'o')}) IS NOT TRUE"
+    )
+    fetched, kept = (
+        session.scratch(
+            f"SELECT {', '.join(f'{side}{i} AS {sql.name(c.name)}' for i, c in enumerate(has))} "
+            f"FROM {pairs.sql} WHERE _alir_{side}"
+        )
+        for side, has in sides.items()
+    )
+    return fetched, kept
+
+
+def _with_strays(extract: Extract, new: Table, old: Table) -> Table:
+    """`old` with the stored rows outside the range that have the key of a fetched row."""
+    session, key = extract.session, extract.key
     strays = session.scratch(
         f"SELECT {column_list(key)} FROM {new.sql} n ANTI JOIN {old.sql} o ON {identical(key, 'n', 'o')}"
     )
     if not strays.rows:
         return old
-    found = rows_with_keys(reading, extract.stored, strays.sql, extract.typist.columns, [c.name for c in key])
+    names = [column.name for column in key]
+    found = rows_with_keys(extract.reading, extract.stored, strays.sql, extract.typist.columns, names)
     return Table(old.sql, old.rows + session.execute(f"INSERT INTO {old.sql} {found}"))
 
 

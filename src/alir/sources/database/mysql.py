@@ -175,6 +175,11 @@ class MysqlLink(Link):
         try:
             with self.session.arrow(pyarrow.RecordBatchReader.from_batches(schema, watched())) as view:
                 yield f"(SELECT {listed} FROM (SELECT from_json_strict(packed, '[\"VARCHAR\"]') AS v FROM {view}))"
+        except KeyboardInterrupt:
+            stopped.set()
+            with lock:
+                self.close()
+            raise
         except EngineError:
             if failures:
                 raise failures[0] from None

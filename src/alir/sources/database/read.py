@@ -122,10 +122,13 @@ class Read:
         # What an ordinary run would have deleted goes now too, or it would slip below the range for good.
         recent = cursor_range(extract, position.floor) if undecided else WHOLE
         change, kept = self._settle(found, None if not undecided else "FALSE" if recent is WHOLE else recent.holds)
-        listed = column_list(extract.present)
-        unchanged = f"SELECT {listed} FROM {extract.stored} WHERE ({found.range.holds}) IS NOT TRUE"
-        rows = f"({unchanged} UNION ALL SELECT {listed} FROM {found.rows.sql})"
-        marks, watermark = advance(extract, rows, position.marks if kept or extract.settings.event_time else Marks())
+        rows, before = found.rows.sql, position.marks
+        if before.watermark is None or (change.deletes and not kept):
+            # The marks are found anew, since the rows that set them may be gone.
+            listed, before = column_list(extract.present), Marks()
+            unchanged = f"SELECT {listed} FROM {extract.stored} WHERE ({found.range.holds}) IS NOT TRUE"
+            rows = f"({unchanged} UNION ALL SELECT {listed} FROM {rows})"
+        marks, watermark = advance(extract, rows, before)
         position = replace(position, reconciled_at=self.reading.now, kept=kept if undecided else 0)
         return self._load(position, marks, watermark, reason, change=change)
 

@@ -152,6 +152,12 @@ class SqliteLink(Link):
     def is_misfit(self, message: str) -> bool:
         return "Type mismatch" in message or "Invalid unicode" in message
 
+    def can_seek(self, origin: Origin, column: str) -> bool:
+        if origin.indexed is not None:
+            return origin.has_index(column)
+        plan = self.rows(f"EXPLAIN QUERY PLAN SELECT * FROM {origin.sql} WHERE {origin.field(column).sql} IN (1, 2)")
+        return not any(step[3].startswith("SCAN") for step in plan)
+
     def keeps_apart(self, field: Field, column: Column) -> bool:
         """A column of text can hold 1 beside '1', and two spellings of a time."""
         return column.is_exact_number and field.type == "BIGINT"
@@ -167,7 +173,7 @@ class SqliteLink(Link):
         if column.type == "VARCHAR" and text and bound.day_before:
             return [f"{text} >= {sql.text(bound.day_before)} OR {field.sql} NOT LIKE {DATED}"]
         if column.type == "VARCHAR" and text:
-            return [f"{text} >= {sql.text(bound.text)}", f"{text} < ''"]
+            return [f"{text} >= {sql.text(bound.text.partition(chr(0))[0])}", f"{text} < ''"]
         if (column.is_exact_number or column.is_float) and _affinity(field.native) != "TEXT":
             return [f"{field.sql} >= {just_below(column, bound.text)}"]
         return ["1 = 1"]
@@ -176,6 +182,8 @@ class SqliteLink(Link):
         """Each value as text and as a number, if it is one: a column without affinity tells them apart."""
         if column.is_integer and _affinity(field.native) == "INTEGER":
             return list(values)
+        if column.is_integer and _affinity(field.native) != "TEXT":
+            return [*values, *map(sql.text, values)]
         if column.type not in ("VARCHAR", "DATE") or any("\0" in value for value in values):
             return None
         numbers = [value for value in values if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?", value)]
@@ -196,7 +204,8 @@ def _times_from(name: str, local_text: str, utc_text: str, is_zoned: bool) -> li
     zoneless = f"{name} >= '{day}T{clock}' OR ({name} >= '{day} {clock}' AND {name} < '{day}T')"
     zoneless += f" OR {name} = '{day}'" if clock == "00:00" else ""
     later = f"coalesce(julianday({name}) >= julianday('{utc}', '-1 second'), 1)"
-    wanted = f"CASE WHEN {name} GLOB '*:*[-+Z]*' THEN {later} ELSE {zoneless} END"
+    surely = f"{name} >= '{min(utc, datetime(9999, 1, 1)).date() + timedelta(days=2)}'"
+    wanted = f"CASE WHEN {surely} THEN 1 WHEN {name} GLOB '*:*[-+Z]*' THEN {later} ELSE {zoneless} END"
     first = utc - _WIDEST_OFFSET
     day, hour = first.date().isoformat(), f"{first.hour:02}"
     return [

@@ -166,7 +166,7 @@ def _as_loose(value: str, type_: str) -> str:
     elif column.is_exact_number or column.is_float:
         kind = "integer" if column.is_integer else "real" if column.is_float else "decimal"
     else:
-        kind = {"BOOLEAN": "boolean", "BLOB": "blob"}.get(type_, "text")
+        kind = {"BOOLEAN": "boolean", "BLOB": "blob"}.get(type_, "time" if column.is_time else "text")
     return f"{{'kind': '{kind}', 'text': {text}}}"
 
 
@@ -199,7 +199,7 @@ def _described(value: Any) -> tuple[str | None, str | None]:
     if isinstance(value, decimal.Decimal):
         return "decimal", format(value, "f")
     if isinstance(value, datetime.date | datetime.time):
-        return "text", value.isoformat()
+        return "time", value.isoformat()
     if isinstance(value, uuid.UUID):
         return "text", str(value)
     if isinstance(value, bytes | bytearray):

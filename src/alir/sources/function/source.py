@@ -19,6 +19,7 @@ from alir.errors import SourceError
 from alir.project.function_settings import FunctionSettings
 from alir.project.load import Project
 from alir.results import SourcePlan
+from alir.sources.coercion.casts import exact
 from alir.sources.coercion.typist import Typist
 from alir.sources.deletes import check_change, check_deleted, check_nothing_lost
 from alir.sources.function.batches import ORDER, Batches, is_batch
@@ -37,6 +38,8 @@ class Position(msgspec.Struct, frozen=True):
     key: list[str] = []
     cursor: str | None = None
     watermark: str | None = None
+    spelled: str | None = None
+    """The watermark as the function wrote it, if that was as text."""
     untyped: list[str] = []
 
 
@@ -50,6 +53,8 @@ class Given:
     key: tuple[str, ...]
     cursor: Column | None
     unfit: str | None
+    spellings: str | None
+    """A query for the cursor's values that came as text: `value` and `text`."""
 
 
 class FunctionSource:
@@ -61,7 +66,8 @@ class FunctionSource:
     def read(self, reading: Reading) -> Load:
         old, copy = _position(reading.copy), reading.copy
         afresh = copy is None or reading.full_refresh or old.key != self._key
-        since = None if afresh or reading.reconcile or old.cursor != self._cursor else old.watermark
+        goes_on = not afresh and old.cursor == self._cursor
+        since = _as_python(reading, old) if goes_on and not reading.reconcile else None
         given = self._call(reading, since, afresh=afresh)
         if given is None:
             return Load((), {}, reason="the function has given no rows yet")
@@ -70,11 +76,14 @@ class FunctionSource:
         change = None if afresh else self._change(reading, given, complete=reading.reconcile or not self._cursor)
         if change:
             check_change(reading, change, given.key)
-        watermark = Watermark()
+        watermark, spelled = Watermark(), None
         if given.cursor:
-            previous = None if afresh or old.cursor != self._cursor else old.watermark
-            watermark = greatest(reading, given.cursor, given.rows.sql, previous)
-        position = Position(self._key, self._cursor, watermark.text, sorted(given.typist.untyped))
+            watermark = greatest(reading, given.cursor, given.rows.sql, old.watermark if goes_on else None)
+            spelled = old.spelled if goes_on and watermark.text == old.watermark else None
+            if given.spellings:
+                at_mark = f"value = {sql.typed(watermark.text, given.cursor.type)}"
+                spelled = reading.session.value(f"SELECT min(text) FROM ({given.spellings}) WHERE {at_mark}") or spelled
+        position = Position(self._key, self._cursor, watermark.text, spelled, sorted(given.typist.untyped))
         quiet = not afresh and not (change and change.rows)
         return Load(
             columns,
@@ -88,9 +97,8 @@ class FunctionSource:
             reason="the function gave nothing new" if quiet else f"called {self._settings.function}",
         )
 
-    def _call(self, reading: Reading, since: str | None, *, afresh: bool, most: int | None = None) -> Given | None:
+    def _call(self, reading: Reading, watermark: object, *, afresh: bool, most: int | None = None) -> Given | None:
         settings, session, copy = self._settings, reading.session, reading.copy
-        watermark = _as_python(reading, since) if since is not None else None
         batches = Batches(session)
         with in_project(self._root), closing(yielded(settings.function, self._root, watermark, is_batch)) as items:
             for count, item in enumerate(items):
@@ -110,10 +118,15 @@ class FunctionSource:
         # A key or cursor that a later batch leaves out would be NULL, and all its rows would merge into one.
         key = tuple(find_column(present if landed.rows else columns, name, "key").name for name in settings.key_names)
         cursor = find_column(columns, settings.cursor, "cursor") if settings.cursor else None
+        spellings = None
         if cursor:
             check_cursor(cursor)
+            for raw in (raw for raw in raws if raw.kind and fold(raw.name) == self._cursor):
+                value = exact(raw, cursor.type, asked=True)
+                spellings = f"SELECT {value} AS value, {raw.value} AS text FROM {landed.sql} WHERE {raw.kind} = 'text'"
         rows = session.scratch(f"SELECT * FROM {conform(f'({good})', present, columns, ORDER)}")
-        return Given(rows, typist, landed.rows, key, cursor, bad and conform(f"({bad})", present, columns))
+        unfit = bad and conform(f"({bad})", present, columns)
+        return Given(rows, typist, landed.rows, key, cursor, unfit, spellings)
 
     def _whole(self, reading: Reading, given: Given) -> Table:
         columns, settings = given.typist.columns, self._settings
@@ -196,8 +209,11 @@ def _position(copy: SourceRecord | None) -> Position:
         return Position()
 
 
-def _as_python(reading: Reading, watermark: str) -> object:
-    """The watermark in the Python type of its column. Nanoseconds are cut, which can only ask for more rows."""
+def _as_python(reading: Reading, position: Position) -> object:
+    """The watermark in the type that the function gave it. Nanoseconds are cut, which only asks for more rows."""
+    watermark = position.watermark
+    if watermark is None or position.spelled is not None:
+        return position.spelled
     assert reading.copy
     column = find_column(reading.copy.columns, reading.settings.cursor or "", "cursor")
     if column.is_time and column.type != "DATE":

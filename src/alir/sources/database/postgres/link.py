@@ -74,6 +74,7 @@ class PostgresLink(Link):
         """By source: why its slot could not be made before the snapshot was taken."""
         self._open: set[str] = set()
         self._is_standby = self._unsettled = False
+        self._next_id = 0
         driver = need("adbc_driver_postgresql", "postgres")
         try:
             self._adbc = Adbc(driver, libpq_url(url), _OPTIONS)
@@ -109,7 +110,8 @@ class PostgresLink(Link):
         )
         self._open = {name for (name,) in (*before[:-1], *after[:-1])}
         # A transaction may have begun after the first listing and ended before the second.
-        self._unsettled = int(before[-1][0]) != self.snapshot.first_unseen or int(after[-1][0]) > 0
+        self._next_id = self.snapshot.first_unseen + max(int(after[-1][0]), 0)
+        self._unsettled = int(before[-1][0]) != self._next_id
 
     def unfinished(self, earlier: set[str]) -> tuple[set[str], set[str]]:
         snapshot, open_ = self.snapshot, set(self._open)
@@ -117,7 +119,7 @@ class PostgresLink(Link):
         if self._is_standby:  # The primary's transactions show only as a range of ids.
             waiting = {name for name in earlier if name.startswith("ids below ")}
             still = {name for name in waiting if snapshot.first_open < int(name.split()[-1])}
-            return still, {f"ids below {snapshot.first_unseen + 1}"} - still
+            return still, {f"ids below {self._next_id}"} - still if snapshot.first_open < self._next_id else set()
         # A transaction that has been prepared since goes by another name.
         prepared = any(name.startswith("prepared ") for name in open_)
         new = open_ - earlier
