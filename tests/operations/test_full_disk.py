@@ -1,6 +1,7 @@
 """A disk that fills up: the kernel refuses to let any file grow past a limit."""
 
 import json
+import os
 import resource
 import subprocess
 
@@ -14,6 +15,7 @@ def limited(folder, size, *arguments):
     done = subprocess.run(
         [*ALIR, *arguments, "--json"],
         cwd=folder.path,
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},  # The limit would leave bytecode files cut short.
         capture_output=True,
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),

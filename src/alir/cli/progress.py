@@ -57,7 +57,7 @@ def _animate(_console: Console, activity: _Activity, done: threading.Event) -> N
     from rich.spinner import Spinner
     from rich.text import Text
 
-    spinner = Spinner("dots", style="cyan")
+    spinner = Spinner("dots", Text(activity.describe()), style="cyan")
     terminal = Terminal(file=sys.stderr)
     with Live(spinner, console=terminal, transient=True, auto_refresh=False, redirect_stdout=False) as live:
         while not done.wait(0.1):
