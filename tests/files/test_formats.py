@@ -27,7 +27,8 @@ def workbook(files, **sheets):
 def test_json_lines_keep_their_types_digits_and_nesting(files):
     files.source(path="a.jsonl").write(
         "a.jsonl",
-        '{"id": 1, "code": "12", "at": "2026-01-01T10:00:00", "n": 12345678901234567.89, "o": {"x": [0.1234567890123456789]}}\n'
+        '{"id": 1, "code": "12", "at": "2026-01-01T10:00:00", "n": 12345678901234567.89, '
+        '"o": {"x": [0.1234567890123456789]}}\n'
         '\n{"ID": 2, "ok": true, "n": 1, "o": "a \\"1.5\\"", "a/b": null}\n',
     )
     files.run()

@@ -42,6 +42,11 @@ def test_only_appended_rows_are_read_and_only_changed_files_opened(files, opened
     assert (loaded.read, loaded.watermark, opened) == (2, "2026-10-20", {"3.csv", "new.csv"})
 
 
+def test_the_watermark_follows_a_change_of_cursor(files):
+    files.source('cursor = "a"').write("a.csv", "a,b\n9,1\n")
+    assert (files.load().watermark, files.source('cursor = "b"').load().watermark) == (9, 1)
+
+
 def test_a_whole_last_line_loads_and_is_undone_when_it_grows(files):
     files.write("a.csv", "id,day,n\nP8,2026-10-04,3\nP9,2026-10-05,1")
     files.run()
@@ -162,7 +167,10 @@ def test_a_rolling_export_keeps_each_row_once(files, extra):
         files.source(extra + ('\ndeletes = "keep"' if first else "")).run()
         files.verify()
     files.run(reconcile=True)
+    assert "would drop 2 rows" in files.error(full_refresh=True)
+    files.source(extra + '\ndeletes = "keep"\nnull_values = "-"').run()
     assert files.sql("SELECT n FROM t ORDER BY n") == [(0,), (1,), (2,), (3,)]
+    files.verify()
 
 
 def test_a_rotated_log_that_turns_up_later_is_not_loaded_again(files):

@@ -55,7 +55,9 @@ def compare(store: Store, gathering: Gathering, position: Position, survey: Surv
 
     sides = net(columns, weighted(columns, of(rows, given), 1), weighted(columns, of(stored, loaded), -1))
     if settings.event_time:
-        sides = _for_event_log(sides, stored, columns, settings.key_names, keep=settings.deletes == "keep")
+        sides = _for_event_log(
+            sides, stored, columns, settings.key_names, keep=any(f.entry and f.entry.rolled for f in survey.findings)
+        )
     waiting = session.count(of(rows, pending))
     if rolling:
         unseen = net(columns, weighted(columns, of(rows, rolling), 1), weighted(columns, stored, -1))
@@ -66,7 +68,7 @@ def compare(store: Store, gathering: Gathering, position: Position, survey: Surv
 
 
 def _for_event_log(difference: str, stored: str, columns: Columns, key: Sequence[str], *, keep: bool) -> str:
-    """A repeated key is not missing; and under `keep`, the rows of a file's earlier versions are not extra."""
+    """A repeated key is not missing; and with `keep`, the rows of a file's earlier versions are not extra."""
     keyed = [find_column(columns, name, "key") for name in key]
     missing = f"SELECT * FROM (SELECT * FROM ({difference}) WHERE {WEIGHT} > 0) d"
     if keyed:

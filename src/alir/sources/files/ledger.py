@@ -39,6 +39,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     tentative: bool = False
     """Its header was detected from so little that it is read from its start again when it grows."""
     gone: bool = False
+    rolled: bool = False
+    """In an event log: rows that vanished from earlier versions of the file still carry its id."""
     overlapped: bool = False
     """An earlier version of a rewritten file. The rows that it shares with the later one carry that one's id."""
 

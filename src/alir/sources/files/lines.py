@@ -49,14 +49,21 @@ class LineReader:
                 text += more
                 self._check_size(text)
             if not text.strip():
+                self._declare()
                 return self.entry, None
         rest = self._bulk(text) if self._layout and self._is_regular(self._layout) else self._careful(text)
+        if fresh and rest == text:
+            self._declare()
         self._check_footer(rest, fresh)
         entry = replace(self.entry, lines=self._line - 1, encoding=self.decoder.encoding, tail=None, waiting=None)
         if self._layout:
             tentative = fresh and self._is_tentative(self._layout, text, rest)
             entry = replace(entry, layout=self.gathering.number(self._layout), tentative=tentative)
         return self._unended(entry, rest), self.decoder.size(rest) + len(self.decoder.held)
+
+    def _declare(self) -> None:
+        if self._layout:
+            self.gathering.declare(self.file, self._layout)
 
     def _decode(self, block: bytes) -> str:
         try:
@@ -82,7 +89,6 @@ class LineReader:
             text += more
             self._check_size(text)
         self._layout = layout
-        self.gathering.declare(self.file, layout)
         self._line = layout.header_row + 1 + records.count_lines(layout.header)
         start = line_start(text, self._line)
         self._recent = self._recent[max(len(self._recent) - len(text) + start, 0) :] if len(text) < BLOCK // 4 else ""
@@ -125,6 +131,8 @@ class LineReader:
                 if (more := next(self._texts, None)) is None:
                     break
                 text += more
+        if "\r" in text and self.gathering.settings.key:
+            raise UnlocatedError  # The order of a file's rows is known only within one batch.
         if in_place and (text or self.decoder.held or self.decoder.encoding not in (None, "utf-8")):
             raise CopyNeededError
         self.gathering.add_bulk(self.file, self.entry.id, self._layout, in_place or copy, in_place=bool(in_place))
@@ -176,6 +184,11 @@ class LineReader:
     def _check_footer(self, rest: str, fresh: bool) -> None:
         following = self.gathering.reading.following
         if not self._layout or self.gathering.settings.footer_rows is not None or (following and not fresh):
+            return
+        mark = re.escape(self._layout.delimiter or "\0")
+        if not re.search(
+            rf"(?im)total|sum|jumlah|^[^{mark}\r\n]+[{mark}\s]*$", self._recent[-1000:].replace("\r", "\n")
+        ):
             return
         text = self._recent[line_start(self._recent, 2) :] if len(self._recent) == _RECENT else self._recent
         found = records.split(

@@ -1,6 +1,7 @@
 """One attempt at a run's read: from a survey of the files to what is committed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import structs
 
 from alir import sql
 from alir.change import WEIGHT, Columns, Table, column_list, difference, identical, no_rows
+from alir.engines.duckdb.session import Session
 from alir.errors import SourceError
 from alir.project.load import REJECTED
 from alir.sources.deletes import check_change
@@ -29,6 +31,8 @@ from alir.sources.text.form import Form
 from alir.sources.text.rows import Typed, rejected_rows
 from alir.sources.text.watermark import watermark_after
 
+_LARGE = 16 * 2**20
+
 
 @dataclass
 class Loading:
@@ -46,8 +50,8 @@ class Loading:
         # While all that is loaded may have been a title or a cut line, it must leave no columns or types behind.
         begun = [entry for entry in self.stored.values() if entry.size]
         blank = len(begun) <= 1 and all(entry.tentative for entry in begun) and not self.survey.gone
-        arrived = any(f.grown or not f.intact for f in self.survey.findings if not begun or f.entry in begun)
-        self.whole = self.copy is None or self.reading.full_refresh or resettled or (blank and arrived)
+        restarts = blank and any(f.grown or not f.intact for f in self.survey.findings if not begun or f.entry in begun)
+        self.whole = self.copy is None or self.reading.full_refresh or resettled or restarts
         """Every file is read, and the copy replaced."""
         if self.whole:
             self.gathering.layouts.clear()
@@ -62,7 +66,9 @@ class Loading:
         direct = self.whole and not self.settings.key
         keep = self.reading.stage if direct else self.reading.session.scratch
         also = f"{PART} AS {FILE.name}" + ("" if self.whole else f", 1 AS {WEIGHT}")
-        typed = type_gathered(self.store, self.gathering, forms, keep, also)
+        large = direct and sum(job.file.size for job in jobs.values()) > _LARGE
+        with _in_any_order(self.reading.session) if large else nullcontext():
+            typed = type_gathered(self.store, self.gathering, forms, keep, also)
         done = note_waiting(self.gathering, typed, done)
         rejected = rejected_rows(forms, typed, editable=True)
         entries = {f.entry.id: f.confirmed for f in self.survey.findings if f.entry and f.file.name not in jobs}
@@ -125,12 +131,12 @@ class Loading:
 
     def _unrepeatable(self) -> list[int]:
         """The ids of rows that reading every file might not give again."""
-        rewritten = [finding.entry for finding in self.survey.findings if finding.entry and finding.rewritten]
+        rewritten = [f.entry for f in self.survey.findings if f.entry and not f.repeatable]
         return [id_ for entry in (*self.survey.gone, *rewritten) for id_ in entry.ids]
 
     def _deletes(self, finding: Finding) -> str | None:
         if finding.intact:
-            return "apply"
+            return "apply" if finding.repeatable else "keep"
         # A file that was seen to be removed gave rows that stay, whatever takes its name.
         return self.settings.deletes or ("keep" if finding.entry and finding.entry.gone else None)
 
@@ -148,7 +154,7 @@ class Loading:
 
     def _without_columns(self) -> Load:
         if self.copy is None:
-            return Load((), {}, reason="no file has a header yet")
+            return Load((), {}, reason="no file has shown its columns yet")
         if self.copy.rows:
             raise SourceError("no file has a header, so there is nothing to reload the copy from. Restore the files.")
         old = self.copy
@@ -165,7 +171,7 @@ class Loading:
         rewrites = []
         for each in done:
             found = findings[each.job.file.name]
-            if found.entry and found.entry.size and not each.job.prefix and not (self.whole and found.intact):
+            if found.entry and found.entry.size and not each.job.prefix and not (self.whole and found.repeatable):
                 deletes = "apply" if self.reading.full_refresh else self._deletes(found)
                 rewrites.append(Rewrite(found.entry, each.entry, deletes, self.position.new_id()))
         stored = every_version(self.reading, load.columns) if self.stored else ""
@@ -180,7 +186,11 @@ class Loading:
             load = self._changing(load, revision, versions, order)
         for rewrite in revision.archived:
             earlier = structs.replace(rewrite.old, id=rewrite.archive, tail=None, gone=True, overlapped=True)
+            if rewrite.old.digest == rewrite.new.digest:
+                earlier = structs.replace(earlier, head="")  # Nothing can be a rename of a file that is still there.
             self.entries[rewrite.archive] = earlier
+            if self.settings.event_time and not self.whole:
+                self.entries[rewrite.new.id] = structs.replace(rewrite.new, rolled=True)
         added = load.whole.sql if load.whole else typed.rows.sql
         return replace(load, watermark=watermark_after(self.reading, load.columns, added, restart=self.whole))
 
@@ -226,7 +236,9 @@ class Loading:
         if revision.key:
             lost = f"{at_risk} o ANTI JOIN {revision.rows.sql} n ON {identical(revision.keyed, 'o', 'n')}"
         else:
-            safe = [id_ for f in self.survey.findings if f.entry and f.intact for id_ in self.entries[f.entry.id].ids]
+            safe = [
+                id_ for f in self.survey.findings if f.entry and f.repeatable for id_ in self.entries[f.entry.id].ids
+            ]
             fresh = f"(SELECT * FROM {revision.rows.sql} WHERE NOT {among(FILE.name, safe)})"
             lost = f"({difference(revision.columns, fresh, at_risk)}) WHERE {WEIGHT} < 0"
         if count := self.reading.session.count(lost):
@@ -234,6 +246,17 @@ class Loading:
                 f"a full refresh would drop {count:,} rows that came from files that were since removed or rewritten."
                 "\n  Nothing was changed. To drop them, run again with --allow-deletes."
             )
+
+
+@contextmanager
+def _in_any_order(session: Session) -> Iterator[None]:
+    """Keeping the exact order leaves row groups part full, and the next commit would rewrite the table to fill them."""
+    before = session.value("SELECT current_setting('preserve_insertion_order')")
+    session.execute("SET preserve_insertion_order = false")
+    try:
+        yield
+    finally:
+        session.execute(f"SET preserve_insertion_order = {before}")
 
 
 def _forgetting(source: str, files: Sequence[str], rejected: Table | None) -> str:

@@ -57,8 +57,9 @@ def read_file(store: Store, gathering: Gathering, job: Job, limit: int | None = 
         if not head:
             return Done(job, job.entry, hasher)
         direct = store.local and gathering.in_place and not isinstance(stream, gzip.GzipFile)
-        path = Path(file.location) if direct and limit in (None, file.size) else None
+        path = Path(file.location) if direct else None
         if entry.format in ("csv", "jsonl"):
+            path = path if limit in (None, file.size) else None
             entry, unread = _read_lines(gathering, Job(file, entry), stream, hasher, path, limit)
         else:
             stream.seek(0)

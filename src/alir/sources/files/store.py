@@ -16,6 +16,7 @@ from urllib.parse import unquote
 
 from alir.errors import SourceError
 from alir.project.load import SETTINGS_FILE, Project
+from alir.sources.text.spool import NO_SPACE
 
 BLOCK = 2**20
 DATA_FILE = re.compile(r"(?i)\.(csv|tsv|tab|psv|jsonl|ndjson|json|parquet|pq|xlsx|xlsm)(\.\d+)?(\.gz)?$")
@@ -133,6 +134,8 @@ def content(store: Store, file: File) -> Iterator[BinaryIO]:
             "  Nothing was loaded from this source. If it is still being written, run again; otherwise replace it."
         ) from None
     except OSError as error:
+        if error.errno in NO_SPACE:
+            raise
         raise SourceError(
             f"{file.name} could not be read ({error.strerror or error}). Fix that and run again."
         ) from None

@@ -32,6 +32,11 @@ class Finding:
         return self.entry is not None and self.entry.size > 0 and not self.intact
 
     @property
+    def repeatable(self) -> bool:
+        """Reading the file again gives every row that carries its entry's id."""
+        return not self.rewritten and not (self.entry and self.entry.rolled)
+
+    @property
     def stamp(self) -> str | None:
         return self.file.stamp if self.prefix is None or self.prefix.proven else None
 

@@ -66,6 +66,7 @@ class ColumnForms:
     def details(self) -> dict[str, object]:
         forms = self.forms.values()
         found = {
+            "cursor": self.settings.cursor,
             "spelling": {form.name: form.spelling for form in forms if form.spelling},
             "untyped": [form.name for form in forms if form.untyped],
         }

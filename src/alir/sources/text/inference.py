@@ -199,6 +199,6 @@ def near_miss(groups: Sequence[Group]) -> Group | None:
     """The first of the few values that keep a column of numbers or times from being one."""
     for odd in ([g for g in groups if not g.number or g.tag == "string"], [g for g in groups if not g.is_time]):
         strange = sum(group.count for group in odd if group.word not in ("null", "infinite"))
-        if odd and len(odd) < len(groups) and strange * 10 <= sum(group.count for group in groups):
+        if odd and len(odd) < len(groups) and strange <= max(sum(group.count for group in groups) / 10, 1):
             return odd[0]
     return None

@@ -35,7 +35,7 @@ def pattern(mark: str | None, currency: str | None, *, loose: bool, zeros: bool)
     if currency:
         amount = f"(?:{body}|{currency}{_SPACE}{body}|{body}{_SPACE}{currency})"
         signed.append(f"{currency}{_SPACE}(?:{sign}{body}|\\({body}\\))")
-    signed += [f"{sign}{amount}", *([f"\\({amount}\\)"] if loose else [])]
+    signed += [f"{sign}{amount}", *([f"\\({amount}\\)", f"{amount}-"] if loose else [])]
     return f"{_SPACE}(?:{'|'.join(signed)}){_SPACE}"
 
 
@@ -100,10 +100,10 @@ def value(form: Form, text: str) -> str:
         return plain
     currency = _CURRENCIES[form.currency] if form.currency else None
     spelled = matches(text, pattern(form.decimal, currency, loose=form.loose, zeros=form.declared))
-    bare = f"regexp_replace({text}, {sql.text(_ANY_CURRENCY + '|[.,]-')}, '', 'g')"
+    bare = f"regexp_replace({text}, {sql.text(_ANY_CURRENCY + '|[.,]-|- *$')}, '', 'g')"
     unsigned = f"regexp_replace({bare}, '^[^0-9.,]+|[^0-9eE+{form.decimal or ''}-]', '', 'g')"
     padded = f"regexp_replace('0' || replace({unsigned}, ',', '.'), '^0+([0-9])', '\\1')"
-    engine = f"if(regexp_matches({text}, '^[^0-9]*[-−(]'), '-', '') || {padded}"
+    engine = f"if(regexp_matches({text}, '^[^0-9]*[-−(]|[^.,]- *$'), '-', '') || {padded}"
     return f"coalesce({plain}, CASE WHEN {spelled} THEN {let('n', engine, _plain(form, 'n', '.'))} END)"
 
 

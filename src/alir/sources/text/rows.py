@@ -129,7 +129,10 @@ def rejected_rows(forms: ColumnForms, typed: Typed | None, *, editable: bool) ->
     rows = f"(SELECT * FROM {typed.bad.sql} WHERE NOT waits)" if typed and typed.bad else None
     if rows is None or not (count := session.count(rows)):
         return None
-    if forms.settings.on_error != "quarantine":
+    # Without a column there is no copy, and so nowhere to keep rejected rows.
+    if forms.settings.on_error == "quarantine" and not forms.forms:
+        forms.reading.warn(f"none of the first {count:,} records is a JSON object. They are rejected once one is.")
+    elif forms.settings.on_error != "quarantine":
         part, line, reason = session.row(f"SELECT {PART}, {LINE}, reason FROM {rows} ORDER BY 1, 2 LIMIT 1")
         more = f" It is one of {count:,} bad rows." if count > 1 else ""
         valued = reason.startswith('column "')

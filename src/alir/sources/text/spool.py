@@ -1,5 +1,6 @@
 """Handing records to the engine through files, so that memory does not follow their number."""
 
+import errno
 import itertools
 import re
 import shutil
@@ -12,10 +13,12 @@ from urllib.parse import quote
 import msgspec
 
 from alir import sql
+from alir.errors import SourceError
 from alir.sources.protocol import Reading
 from alir.sources.text.batch import LINE, PART, PROBLEM, RAW
 
 EXTRA = "_alir_extra"
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _FIELDS = "{part: 'BIGINT', lines: 'BIGINT[]', records: 'VARCHAR[]', problems: 'VARCHAR[]', extra: 'VARCHAR[]'}"
 
@@ -41,6 +44,11 @@ def workspace(reading: Reading) -> Iterator[Workspace]:
         folder = Path(tempfile.mkdtemp(prefix="alir-"))
     try:
         yield Workspace(folder)
+    except OSError as error:
+        problem = "the disk is full" if error.errno in NO_SPACE else "a working file failed"
+        raise SourceError(
+            f"{problem} ({error.strerror}, in {folder.parent}).\n  The last commit is intact. Fix that and run again."
+        ) from None
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

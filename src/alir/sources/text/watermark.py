@@ -14,7 +14,8 @@ def watermark_after(
     if reading.settings.cursor is None:
         return None
     cursor, copy = find_column(columns, reading.settings.cursor, "cursor"), None if restart else reading.copy
-    name, old = sql.name(cursor.name), copy.watermark if copy else None
+    name = sql.name(cursor.name)
+    old = copy.watermark if copy and copy.details.get("cursor") == reading.settings.cursor else None
     if added is None and (copy is None or old is not None):
         return old
     values = [f"SELECT {name} FROM {added}"] if added else []
