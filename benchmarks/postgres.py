@@ -84,7 +84,7 @@ def load_with_alir(database: Database, folder: Path, url: str, _round: int = 0) 
 
 
 def load_with_dlt(database: Database, folder: Path, backend: str, _round: int) -> Timing:
-    home = peer("dlt", "dlt[duckdb,sql_database,parquet]==1.31.*", "connectorx", "psycopg2-binary")
+    home = peer("dlt", "dlt[duckdb,sql-database,parquet]==1.31.*", "connectorx", "psycopg2-binary")
     timing = timed([home / "python", "-c", DLT, database.url, backend], fresh(folder))
     check(database, folder / "copy.duckdb", "raw.orders")
     return timing

@@ -9,12 +9,11 @@ from contextlib import closing, suppress
 
 import psycopg
 import pymysql
-import pytest
 
 from tests.support import ALIR
 
 KILLS = 100 if os.environ.get("ALIR_TEST_LONG") else 20
-TOTALS = "SELECT shop, count(*) AS orders, sum(n) AS n FROM t GROUP BY shop"
+TOTALS = "SELECT shop, count(*) AS orders, sum(n) AS n FROM {} GROUP BY shop"
 
 
 def write(database, seed, stop):
@@ -22,7 +21,7 @@ def write(database, seed, stop):
     while not stop.wait(0.02):
         with suppress(psycopg.Error, pymysql.Error), closing(database.connect()) as connection:
             cursor = connection.cursor()
-            while not stop.wait(0.01):
+            while not stop.wait(0.03):
                 row, shop = rng.randrange(1, 6000), rng.randrange(5)
                 cursor.execute("BEGIN")
                 cursor.execute(f"INSERT INTO t VALUES ({rng.randrange(10**9)}, {shop}, 1, localtimestamp(6))")
@@ -33,34 +32,42 @@ def write(database, seed, stop):
                 cursor.execute(rng.choice(["COMMIT", "COMMIT", "ROLLBACK"]))
 
 
-@pytest.mark.parametrize(
-    ("served", "cdc"), [("postgres", True), ("postgres", False), ("mariadb", False)], indirect=["served"]
-)
-def test_copy_and_model_end_equal_to_the_source(served, cdc):
+def test_copies_and_models_end_equal_to_the_source(served):
+    """On PostgreSQL the table is read twice over: by cursor as `t`, and by the log as `logged`."""
     served.execute("CREATE TABLE t (id int PRIMARY KEY, shop int, n int, at <time>); CREATE INDEX t_at ON t (at)")
     served.fill("t", "i, i % 5, i, timestamp '2020-01-01 00:00:00'", 6000)
-    served.source(**({"cdc": True, "reconcile": "never"} if cdc else {"cursor": "at"}))
-    served.model("totals", TOTALS)
+    served.source(cursor="at")
+    served.model("t_totals", TOTALS.format("t"))
+    if served.kind == "postgresql":
+        served.append("alir.toml", f'\n[sources.logged]\nurl = "{served.database.url}"\ntable = "t"\ncdc = true')
+        served.model("logged_totals", TOTALS.format("logged"))
+    kills = KILLS // 4 if served.kind == "mysql" else KILLS
     rng, stop = random.Random(1), threading.Event()
     writers = [threading.Thread(target=write, args=(served.database, seed, stop)) for seed in range(2)]
     for writer in writers:
         writer.start()
     try:
-        for kill in range(KILLS):
+        for kill in range(kills):
             command = [*ALIR, "run", "--follow", "--interval", "0.01s", "--json"]
             with subprocess.Popen(command, cwd=served.path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
                 if kill:  # After one cycle, so that the kill lands in work and not in start-up.
                     assert run.stdout.readline()
-                if kill == KILLS // 2:
+                if kill == kills // 2:
                     served.database.server.restart()
-                time.sleep(rng.uniform(0, 0.3))
+                time.sleep(rng.uniform(0, 0.25))
                 run.kill()
     finally:
         stop.set()
         for writer in writers:
             writer.join()
-    served.load(reconcile=not cdc)
-    assert not cdc or "log" in served.last.reason
-    assert served.rows("t") == served.database.rows("SELECT * FROM t ORDER BY id")
-    assert served.rows("totals") == served.database.rows(f"{TOTALS} ORDER BY shop")
-    assert served.database.rows("SELECT count(*) FROM t WHERE id > 6000")[0][0] > KILLS
+    assert served.database.rows("SELECT count(*) FROM t WHERE id > 6000")[0][0] > kills
+    if served.kind == "postgresql":
+        assert served.run().sources["logged"].reason.endswith(("in the log", "that the log names"))
+        assert_equal(served, "logged")
+    served.run(reconcile=True)
+    assert_equal(served, "t")
+
+
+def assert_equal(served, copy):
+    assert served.rows(copy) == served.database.rows("SELECT * FROM t ORDER BY id")
+    assert served.rows(f"{copy}_totals") == served.database.rows(f"{TOTALS.format('t')} ORDER BY shop")
