@@ -1,0 +1,6 @@
+SELECT CAST(ordered_at AS DATE) AS day, product_id, sum(qty) AS units, sum(qty * price) AS revenue
+FROM raw.orders
+{% if is_incremental() %}
+WHERE ordered_at >= (SELECT CAST(max(day) AS VARCHAR) FROM {{ this }})
+{% endif %}
+GROUP BY 1, 2

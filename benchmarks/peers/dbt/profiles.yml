@@ -1,0 +1,8 @@
+shop:
+  target: benchmark
+  outputs:
+    benchmark:
+      type: duckdb
+      path: ../copy.duckdb
+      schema: by_dbt
+      threads: 3
