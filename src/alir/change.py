@@ -126,7 +126,7 @@ def net(columns: Sequence[Column], *queries: str) -> str:
     """The sum of weighted queries, with no row both inserted and deleted."""
     listed = column_list(columns)
     return (
-        f"SELECT {listed}, unnest(list_resize([]::INTEGER[], abs(_alir_n), sign(_alir_n))) AS {WEIGHT} "
+        f"SELECT {listed}, unnest(repeat([sign(_alir_n)::INTEGER], abs(_alir_n))) AS {WEIGHT} "
         f"FROM (SELECT {listed}, CAST(sum({WEIGHT}) AS BIGINT) AS _alir_n FROM ({sql.union(queries)}) "
         f"GROUP BY {grouping(columns)}) WHERE _alir_n <> 0"
     )

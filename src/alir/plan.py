@@ -78,6 +78,11 @@ class Stage(Data, frozen=True, kw_only=True, tag=True):
         """Sets of columns on which no two of its rows agree."""
         return []
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Columns that identify a row, if any do. Where there is at most one row, all do."""
+        return (self.unique_keys[0] or self.names) if self.unique_keys else ()
+
     def pick(self, names: tuple[str, ...]) -> Columns:
         return tuple(column for column in self.columns if column.name in names)
 

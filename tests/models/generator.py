@@ -36,12 +36,13 @@ class Generator:
         """SQL, and its columns."""
         kinds = kinds or ["int", *(self.pick("int", "int", "text", "time") for _ in range(self.pick(0, 1, 1, 2)))]
         columns = [(f"c{index}", kind) for index, kind in enumerate(kinds)]
+        is_limited = self.chance(0.12)
         if depth and self.chance(0.15):
             operator = self.pick("UNION", "UNION", "INTERSECT", "EXCEPT") + self.pick("", " ALL")
             query = f"({self.query(depth - 1, kinds)[0]}) {operator} ({self.query(depth - 1, kinds)[0]})"
         else:
-            query = self.select(depth, kinds, outermost)
-        if self.chance(0.12):
+            query = self.select(depth, kinds, outermost and not is_limited)
+        if is_limited:
             order = [f"{name} {self.pick('', 'DESC', 'NULLS FIRST')}" for name, _ in columns]
             query += f" ORDER BY {', '.join(order)} LIMIT {self.pick(1, 2, 4)}{self.pick('', '', ' OFFSET 1')}"
         return query, columns

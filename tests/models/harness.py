@@ -105,13 +105,13 @@ class Harness:
         for name, columns in tables.items():
             self.truth.execute(f"CREATE TABLE {name} ({columns})")
 
-    def run(self, script):
+    def run(self, script, **options):
         """Change the sources by a SQL script, and run."""
         if script:
             self.truth.execute(script)
         warehouse = Warehouse(self.session, self.project, write=True)
         with open_planner(self.project, warehouse) as planner:
-            commit = Commit(Reader(self.project, warehouse, RunOptions()), planner, planner.choose(()), {})
+            commit = Commit(Reader(self.project, warehouse, RunOptions(**options)), planner, planner.choose(()), {})
             for name in self.project.sources:
                 reading, origin = commit.reader.reading(name), f"origin.{name}"
                 columns = self.session.columns(f"FROM {origin}")

@@ -123,3 +123,12 @@ def test_texts_that_equal_one_number_match_it_once():
         ("INSERT INTO l VALUES (1)", []),
         ("INSERT INTO r VALUES ('1'), ('01')", [(1,)]),
     )
+
+
+def test_a_sum_over_an_outer_join_to_a_side_that_statistics_prove_empty():
+    follow(
+        "SELECT a, k, sum(w) FROM l LEFT JOIN (FROM r WHERE k < 2) ON a = k GROUP BY ALL HAVING sum(w) <> 0",
+        {"l": "a INTEGER, w INTEGER", "r": "k INTEGER"},
+        ("INSERT INTO l VALUES (0, -1), (2, 1); INSERT INTO r VALUES (9)", [(0, None, -1), (2, None, 1)]),
+        ("UPDATE l SET w = 5 WHERE a = 2", [(0, None, -1), (2, None, 5)]),
+    )

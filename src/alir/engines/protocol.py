@@ -25,5 +25,7 @@ class Engine(Protocol):
     def create(self, table: str, query: str) -> Table:
         """Store the rows of `query`, replacing the table if it exists."""
 
-    def apply(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
-        """Add a change to a stored table. `key`, if given, is unique in the table."""
+    def apply(
+        self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = (), near: Bounds | None = None
+    ) -> None:
+        """Add a change to a stored table. `key`, if given, is unique in it; `near` holds every deleted row."""

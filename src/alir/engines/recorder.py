@@ -38,7 +38,9 @@ class Recorder:
         self._statements.append(f"CREATE OR REPLACE TABLE {table} AS {query}")
         return Table(table, 2)
 
-    def apply(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
+    def apply(
+        self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = (), near: Bounds | None = None
+    ) -> None:
         if change.deletes:
             matched = column_list([column for column in columns if column.name in key] or columns)
             self._statements.append(

@@ -40,9 +40,8 @@ def finish(builder: Builder, relation: Relation, columns: Columns, text: str, fi
         stages[root.id] = replace(stages[root.id], reason="the query runs on the changed rows alone")
     _store_narrow_joins(stages)
     last, names, is_whole = _trace(stages, root)
-    key: tuple[str, ...] = ()
-    if unique := next((key for key in last.unique_keys if key and set(key) <= names.keys()), None):
-        key = tuple(names[name] for name in unique)
+    unique = next((key for key in last.unique_keys if set(key) <= names.keys()), None)
+    key = () if unique is None else tuple(names[name] for name in unique) or root.names
     can_mirror = is_whole and last.stored and names.keys() == set(last.names) and len(names) == len(columns)
     if mirrors := can_mirror and (not isinstance(last, Full) or last.repeatable):
         stages[last.id] = replace(last, stored=False)

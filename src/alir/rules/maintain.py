@@ -66,10 +66,10 @@ def update(work: Work, after_stage: Callable[[AnyStage], None] | None = None) ->
         work.changes[stage.id] = work.rule(stage).update(work, stage)
         if stage.rule == "full" and _reads_a_change(work, stage):
             recomputed = stage.reason
-        if stage.stored and (change := work.settled(stage.id)):
-            work.engine.apply(work.table(stage), change, stage.columns, next(iter(stage.unique_keys), ()))
-        if stage is work.plan.stages[-1] and (change := work.settled(stage.id)):
-            work.engine.apply(sql.public(work.name), change, work.plan.columns, work.plan.key)
+        is_model = stage is work.plan.stages[-1]
+        if (stage.stored or is_model) and (change := work.settled(stage.id)):
+            table, key = (sql.public(work.name), work.plan.key) if is_model else (work.table(stage), stage.key)
+            work.engine.apply(table, change, stage.columns, key, work.near.get(stage.id) or None)
         if after_stage:
             after_stage(stage)
     return Update(work.changes[work.plan.stages[-1].id], recomputed)

@@ -3,11 +3,11 @@
 from alir import sql
 from alir.change import WEIGHT, Bounds, Change, column_list, weighted
 from alir.plan import Map, Scan, Union
-from alir.rules.work import Rule, Work, bounded, implied, renaming
+from alir.rules.work import Rule, Work, aliased, implied, renaming, selection
 
 
 def _scan_rows(work: Work, stage: Scan, bounds: Bounds) -> str:
-    return f"SELECT * FROM {bounded(f'SELECT {renaming(stage.reads)} FROM {work.feeds[stage.table].table}', bounds)}"
+    return selection(work.feeds[stage.table].table, stage.reads, bounds)
 
 
 def _scan_update(work: Work, stage: Scan) -> Change | None:
@@ -22,9 +22,8 @@ def _scan_update(work: Work, stage: Scan) -> Change | None:
 def _mapped(stage: Map, relation: str, *also: str) -> str:
     for step in stage.steps:
         relation = f"(SELECT *, {step} FROM {relation})"
-    if stage.where != "TRUE":
-        relation = f"(SELECT * FROM {relation} WHERE {stage.where})"
-    return f"SELECT {', '.join([*(f'{o.sql} AS {sql.name(o.name)}' for o in stage.outputs), *also])} FROM {relation}"
+    listed = ", ".join([*(aliased(output.sql, output.name) for output in stage.outputs), *also])
+    return f"SELECT {listed} FROM {relation}" + (f" WHERE {stage.where}" if stage.where != "TRUE" else "")
 
 
 def _map_rows(work: Work, stage: Map, bounds: Bounds) -> str:
@@ -40,6 +39,10 @@ def _map_update(work: Work, stage: Map) -> Change | None:
     keeps_columns = {sql.name(name) for name in work.stages[source].names} <= {o.sql for o in stage.outputs}
     if source in work.estimates or not keeps_rows or (change.deletes and not keeps_columns):
         work.estimates.add(stage.id)
+    if source in work.near:
+        copies = {output.name: output.sql for output in stage.outputs}
+        near = {sql.name(name): span for name, span in work.near[source].items()}
+        work.near[stage.id] = {name: near[text] for name, text in copies.items() if text in near}
     return Change(f"({_mapped(stage, change.sql, WEIGHT)})", change.rows, change.deletes)
 
 

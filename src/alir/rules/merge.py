@@ -81,6 +81,7 @@ def _folded(work: Work, stage: Merge, change: Change) -> str:
     if work.is_large(stage.id):
         delta = work.engine.scratch(f"SELECT * FROM {delta}").sql
         bounds = work.bounds(delta, stage.pick(stage.keys), stage.id)
+    work.near[stage.id] = bounds
     first = f"s.{sql.name(stage.partials[0].column.name)}"
     # Equal keys need not be identical ('1 month', '30 days'), and the stored one is the one to delete.
     listed = [

@@ -35,6 +35,7 @@ def _update(work: Work, stage: Regroup) -> Change | None:
     if not touched.rows:
         return None
     bounds = work.bounds(touched.sql, stage.pick(stage.keys), source, stage.id)
+    work.near[stage.id] = bounds
     new = _computed(stage, matching(work.rows(source, bounds), stage.keys, touched.sql))
     return work.keep(
         difference(stage.columns, f"({new})", matching(work.stored(stage, bounds), stage.keys, touched.sql))

@@ -39,6 +39,8 @@ class Work:
         self.changes: dict[str, Change | None] = {}
         self.estimates: set[str] = set()
         """Stages whose change is only a query so far: its counts are upper limits, and it may cancel out."""
+        self.near: dict[str, Bounds] = {}
+        """Bounds on a stage's change, where its rule has already worked some out."""
         self._rules = rules
         self._large: dict[str, bool] = {}
 
@@ -52,7 +54,7 @@ class Work:
 
     def stored(self, stage: AnyStage, bounds: Bounds | None = None) -> str:
         names = self.plan.mirror if stage.id == self.plan.mirrored else {name: name for name in stage.names}
-        return bounded(f"SELECT {renaming(names)} FROM {self.table(stage)}", bounds)
+        return f"({selection(self.table(stage), names, bounds or {})})"
 
     def rows(self, id_: str, bounds: Bounds | None = None) -> str:
         stage = self.stages[id_]
@@ -99,13 +101,19 @@ def stage_prefix(model: str) -> str:
     return f"stage:{model}/"
 
 
+def aliased(value: str, name: str) -> str:
+    return value if value == sql.name(name) else f"{value} AS {sql.name(name)}"
+
+
 def renaming(names: Mapping[str, str]) -> str:
     """A select list that gives each key of `names` the column that it maps to."""
-    return ", ".join(f"{sql.name(old)} AS {sql.name(new)}" for new, old in names.items())
+    return ", ".join(aliased(sql.name(old), new) for new, old in names.items())
 
 
-def bounded(query: str, bounds: Bounds | None) -> str:
-    return f"(SELECT * FROM ({query}) WHERE {within(bounds)})" if bounds else f"({query})"
+def selection(table: str, names: Mapping[str, str], bounds: Bounds) -> str:
+    """A table's rows within `bounds`, under the keys of `names`."""
+    where = f" WHERE {within({names[name]: span for name, span in bounds.items()}, 't')}" if bounds else ""
+    return f"SELECT {renaming(names)} FROM {table} t{where}"
 
 
 def matching(relation: str, keys: Sequence[str], others: str, *, anti: bool = False) -> str:

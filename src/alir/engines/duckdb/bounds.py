@@ -10,44 +10,49 @@ _MOST_COLUMNS = 3
 _MOST_RANGES = 8
 _BUCKETS = 1024
 _WIDE_GAP = _BUCKETS // 64
+_DAY = 86_400
+
+Rows = Callable[[str], list[tuple[Any, ...]]]
 
 
-def find_bounds(rows: Callable[[str], list[tuple[Any, ...]]], relation: str, columns: Sequence[Column]) -> Bounds:
+def find_bounds(rows: Rows, relation: str, columns: Sequence[Column], row_group: int) -> Bounds:
     # Times, then integers, are the columns most likely to follow arrival order.
     chosen = sorted((c for c in columns if c.is_ordered), key=lambda c: (not c.is_time, not c.is_integer))
     chosen = chosen[:_MOST_COLUMNS]
     if not chosen:
         return {}
-    found = rows(sql.union(_buckets(index, relation, column) for index, column in enumerate(chosen)))
-    return {
-        column.name: _span(column, [row[1:] for row in found if row[0] == index]) for index, column in enumerate(chosen)
-    }
+    extents = [
+        f"min({v})::VARCHAR, max({v})::VARCHAR, {_place(c, f'min({v})')}, {_place(c, f'max({v})')}, count({v})"
+        for c in chosen
+        for v in [sql.name(c.name)]
+    ]
+    total, *found = rows(f"SELECT count(*), {', '.join(extents)} FROM {relation}")[0]
+    bounds = {}
+    for index, column in enumerate(chosen):
+        least, greatest, low, high, count = found[5 * index : 5 * index + 5]
+        ranges = [(least, greatest)] if count else []
+        # Cutting a range pays only if what lies in its gaps could fill row groups.
+        if count and high - low > (_DAY * min(row_group, 2) if column.is_time else 2 * count + 2 * row_group):
+            ranges = _clusters(rows, relation, column, low, high)
+        literals = tuple((sql.typed(first, column.type), sql.typed(last, column.type)) for first, last in ranges)
+        bounds[column.name] = Span(literals, nulls=count < total)
+    return bounds
 
 
-def _buckets(index: int, relation: str, column: Column) -> str:
-    """The least and greatest value in each equal part of the column's extent."""
-    value = sql.name(column.name)
+def _place(column: Column, value: str) -> str:
     if column.is_time:
-        infinite = f"CASE WHEN {value} < '1970-01-01' THEN -1e18 ELSE 1e18 END"
-        place = f"coalesce(epoch({value}), {infinite})"
-    else:
-        place = f"CAST({value} AS DOUBLE)" if column.is_exact_number else "0"
-    values = f"(SELECT {value} AS v, {place} AS p FROM {relation})"
-    return (
-        f"SELECT {index}, CASE WHEN v IS NOT NULL THEN floor((p - low) / width * {_BUCKETS}) END AS bucket, "
-        f"CAST(min(v) AS VARCHAR), CAST(max(v) AS VARCHAR) FROM {values}, "
-        f"(SELECT min(p) AS low, greatest(max(p) - min(p), 1) AS width FROM {values} WHERE v IS NOT NULL) "
-        "GROUP BY bucket"
+        return f"coalesce(epoch({value}), CASE WHEN {value} < '1970-01-01' THEN -1e18 ELSE 1e18 END)"
+    return f"{value}::DOUBLE" if column.is_exact_number else "0"
+
+
+def _clusters(rows: Rows, relation: str, column: Column, low: float, high: float) -> list[tuple[str, str]]:
+    """Several ranges, cut at the widest gaps, so that one late row does not drag in all that follows it."""
+    value = sql.name(column.name)
+    filled = rows(
+        f"SELECT floor(({_place(column, value)} - {low!r}::DOUBLE) / {(high - low) / _BUCKETS!r}::DOUBLE), "
+        f"min({value})::VARCHAR, max({value})::VARCHAR FROM {relation} WHERE {value} IS NOT NULL GROUP BY 1"
     )
-
-
-def _span(column: Column, buckets: list[tuple[Any, ...]]) -> Span:
-    filled = sorted(bucket for bucket in buckets if bucket[0] is not None)
+    filled.sort()
     gaps = sorted(((filled[i][0] - filled[i - 1][0], i) for i in range(1, len(filled))), reverse=True)
     cuts = sorted(i for width, i in gaps[: _MOST_RANGES - 1] if width >= _WIDE_GAP)
-    ranges = [
-        (sql.typed(filled[first][1], column.type), sql.typed(filled[after - 1][2], column.type))
-        for first, after in zip([0, *cuts], [*cuts, len(filled)], strict=True)
-        if filled
-    ]
-    return Span(tuple(ranges), nulls=len(filled) < len(buckets))
+    return [(filled[first][1], filled[after - 1][2]) for first, after in zip([0, *cuts], [*cuts, 0], strict=True)]

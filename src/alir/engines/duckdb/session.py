@@ -138,20 +138,25 @@ class Session:
         return self._filled(table, f"CREATE OR REPLACE TABLE {table} AS {query}")
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
-        return find_bounds(self.rows, relation, columns)
+        return find_bounds(self.rows, relation, columns, ROW_GROUP)
 
-    def apply(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
-        if change.deletes and self._delete(table, change, columns, key) != change.deletes:
+    def apply(
+        self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = (), near: Bounds | None = None
+    ) -> None:
+        if change.deletes and self._delete(table, change, columns, key, near) != change.deletes:
             raise EngineError(f"{table} does not hold the rows that alir stored there. Rebuild it with --full-refresh.")
         if change.inserts:
             listed = column_list(columns)
             self.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {change.sql} WHERE {WEIGHT} > 0")
 
-    def _delete(self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str]) -> int:
+    def _delete(
+        self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str], near: Bounds | None
+    ) -> int:
         matched = [column for column in columns if column.name in key] or columns
         gone = f"(SELECT {column_list(matched)} FROM {change.sql} WHERE {WEIGHT} < 0)"
-        bounds = self.bounds(gone, matched) if self.is_large(table) else {}
-        match = f"{identical(matched, 't', 'c')} AND {within(bounds, 't')}"
+        if near is None:
+            near = self.bounds(gone, matched) if self.is_large(table) else {}
+        match = f"{identical(matched, 't', 'c')} AND {within(near, 't')}"
         if key:
             return self.execute(f"DELETE FROM {table} t USING {gone} c WHERE {match}")
         # SQL cannot delete some of several identical rows, so all go and the surplus comes back.
