@@ -139,7 +139,8 @@ class Harness:
             return warehouse, planner.plan(stored_copies(warehouse), self.queries)
 
     def plans(self):
-        return [planned.plan for planned in self.inspect()[1].values()]
+        planned = self.inspect()[1]
+        return [planned[name].plan for name in self.queries]
 
     def verify(self):
         warehouse, models = self.inspect()

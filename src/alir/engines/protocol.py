@@ -16,8 +16,8 @@ class Engine(Protocol):
     def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
         """How many rows meet each condition."""
 
-    def is_large(self, table: str) -> bool:
-        """Whether skipping part of the table can be worth a statement."""
+    def is_large(self, table: str, parts: int = 1) -> bool:
+        """Whether the table has more than this many of the parts that a scan can skip."""
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
         """Ranges that hold every value that `relation` has in `columns`. Any column may be left out."""

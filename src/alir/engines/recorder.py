@@ -28,7 +28,7 @@ class Recorder:
     def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
         return (1,) * len(conditions)
 
-    def is_large(self, table: str) -> bool:
+    def is_large(self, table: str, parts: int = 1) -> bool:
         return True
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:

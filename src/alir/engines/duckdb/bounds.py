@@ -34,6 +34,9 @@ def find_bounds(rows: Rows, relation: str, columns: Sequence[Column], row_group:
         # Cutting a range pays only if what lies in its gaps could fill row groups.
         if count and high - low > (_DAY * min(row_group, 2) if column.is_time else 2 * count + 2 * row_group):
             ranges = _clusters(rows, relation, column, low, high)
+        elif column.type == "VARCHAR" and least != greatest:
+            values = rows(f"SELECT DISTINCT {sql.name(column.name)} FROM {relation} LIMIT {_MOST_RANGES + 1}")
+            ranges = [(v, v) for (v,) in values if v is not None] if len(values) <= _MOST_RANGES else ranges
         literals = tuple((sql.typed(first, column.type), sql.typed(last, column.type)) for first, last in ranges)
         bounds[column.name] = Span(literals, nulls=count < total)
     return bounds

@@ -118,8 +118,8 @@ class Session:
     def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
         return self.row(f"SELECT {', '.join(f'count(*) FILTER ({c})' for c in conditions)} FROM {relation}")
 
-    def is_large(self, table: str) -> bool:
-        return bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {ROW_GROUP}"))
+    def is_large(self, table: str, parts: int = 1) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {parts * ROW_GROUP}"))
 
     def scratch(self, query: str) -> Table:
         table = f"temp.main._alir_{next(_counter)}"
