@@ -58,6 +58,12 @@ def test_headers_match_by_name_whatever_their_case_spaces_and_order(files):
     assert (list(files.types("t")), files.table()) == (["id", "Name"], [(1, "x"), (2, "y")])
 
 
+def test_a_row_with_a_decimal_comma_is_not_taken_for_a_header_under_a_title(files):
+    files.write("a.csv", "id;amount;note\n\nx;1,5;a\ny;2,5")
+    files.run()
+    assert files.texts() == [("x", "1.5", "a")]
+
+
 def test_empty_and_repeated_header_cells_get_names(files):
     files.write("a.csv", ",n,N\n0,1,2\n")
     files.run()

@@ -116,6 +116,7 @@ def _read(text: str, line: int, delimiter: str, settings: FileSettings, *, title
 def _choose(name: str, readings: list[_Reading], known: Sequence[Layout]) -> _Reading | None:
     """None for a single column."""
     readings = [reading for reading in readings if not reading.titles or reading.score[0] > 0.7]
+    readings = [reading for reading in readings if not any(_is_row_of(reading, other) for other in readings)]
     if not readings:
         return None
     best = max(reading.score for reading in readings)
@@ -130,6 +131,12 @@ def _choose(name: str, readings: list[_Reading], known: Sequence[Layout]) -> _Re
         options = " or ".join(f'delimiter = "{reading.delimiter}"' for reading in tied)
         raise SourceError(f"{name}: more than one separator fits the file. Set {options} in alir.toml.")
     return tied[0] if _is_table(name, tied[0]) else None
+
+
+def _is_row_of(reading: _Reading, other: _Reading) -> bool:
+    """Under `id;amount`, the row `x;1,5` is no comma-separated header below a title."""
+    line = reading.rows[0].line
+    return any(row.line == line and len(row.cells) == len(other.rows[0].cells) for row in other.rows[1:])
 
 
 def _is_table(name: str, reading: _Reading) -> bool:
