@@ -61,6 +61,13 @@ def test_arrow_frames_and_dicts_mix(lite):
     assert lite.sql("SELECT list(v::VARCHAR) FROM t") == [(["1.0", "0.1", "2.5", f"{2**60 + 1}.0", None, None],)]
 
 
+def test_a_struct_gains_fields(lite):
+    for row in ({"a": 1}, {"b": "x"}):
+        gives(lite, f"return pyarrow.table({{'s': [{row}]}})", 'deletes = "keep"')
+        assert lite.load() == (1, 0, 0)
+    assert lite.column("s") == [{"a": 1, "b": None}, {"a": None, "b": "x"}]
+
+
 def test_python_values_keep_their_meaning(lite):
     row = {
         "True": ("BOOLEAN", "true"),

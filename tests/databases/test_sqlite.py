@@ -129,6 +129,11 @@ def test_columns_sets_a_type_but_never_rounds(lite):
     assert loaded(lite) == ("VARCHAR", ["19.99", "0.125"])
 
 
+def test_columns_can_ask_for_json(lite):
+    values(lite, "TEXT", ["'[1]'"], columns={"v": "JSON"})
+    assert loaded(lite) == ("JSON", ["[1]"])
+
+
 @pytest.mark.parametrize("zone", ["", "Z"])
 def test_a_cursor_keeps_its_nanoseconds(lite, zone):
     lite.execute(f"CREATE TABLE t (at TEXT); INSERT INTO t VALUES ('2026-01-10T09:00:59.999999950{zone}')")

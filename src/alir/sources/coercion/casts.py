@@ -59,7 +59,7 @@ def exact(raw: Raw, type_: str, *, asked: bool = False) -> str:
         )
     if type_ == raw.declared and not raw.kind:
         return f"TRY_CAST({raw.value} AS {type_})"
-    if type_ == "JSON" and raw.kind:
+    if type_ == "JSON" and raw.kind and not asked:
         quoted = f"CASE WHEN {raw.kind} IN ('text', 'time') THEN to_json({raw.value}) END"
         return f"coalesce({quoted}, TRY_CAST({raw.value} AS JSON))"
     return _from_text(raw.value, type_, asked)

@@ -1,9 +1,11 @@
 """Choosing the type of a column from all of its values."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from alir.change import ZONED, Column
 from alir.engines.duckdb.session import Session
+from alir.errors import EngineError
 from alir.sources.coercion.casts import NUMBER, Raw, matches, misfit
 from alir.sources.schema import decimal_shape, widen
 
@@ -42,6 +44,11 @@ def next_type(session: Session, relation: str, raw: Raw, old: str, holds_old: Ca
     """`old`, or the widening of it that leaves out the fewest values. It never turns into text."""
     if raw.promised and (wider := widen(old, raw.promised)) and (wider == old or holds_old(wider)):
         return wider
+    if old.startswith("STRUCT") and raw.type.startswith("STRUCT"):
+        with suppress(EngineError):  # The engine joins the fields of both, if it can.
+            wider = session.columns(f"SELECT coalesce(CAST(NULL AS {old}), CAST(NULL AS {raw.type}))")[0].type
+            if wider == old or holds_old(wider):
+                return wider
     best, fewest = old, session.count(f"{relation} WHERE {misfit(raw, old)}")
     if not fewest or raw.type != "VARCHAR":
         return old

@@ -26,8 +26,8 @@ def compare(read: Read) -> Comparison:
     intact = copy is not None and extract.session.count(copy.table) == copy.rows
     if change.rows and intact and (waits := _waiting(read)):
         marked = extract.session.scratch(f"SELECT *, coalesce({waits}, false) AS _alir_waits FROM {change.sql} n")
-        counted = grouping(extract.key) if extract.key else "rowid"
-        pending = extract.session.count(f"(SELECT 1 FROM {marked.sql} WHERE _alir_waits GROUP BY {counted})")
+        by_key = f"GROUP BY {grouping(extract.key)}" if extract.key else ""
+        pending = extract.session.count(f"(SELECT 1 FROM {marked.sql} WHERE _alir_waits {by_key})")
         change = extract.session.change(
             f"SELECT {column_list(extract.present)}, {WEIGHT} FROM {marked.sql} WHERE NOT _alir_waits"
         )

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from alir import sql
-from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, grouping
+from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference
 from alir.engines.records import SourceRecord
 from alir.errors import SourceError
 from alir.project.function_settings import FunctionSettings
@@ -173,10 +173,9 @@ class FunctionSource:
             return Comparison(columns, change)
         name, mark = sql.name(cursor.name), sql.typed(old.watermark, cursor.type)
         waits = f"{WEIGHT} > 0 AND ({name} >= {mark}) IS NOT FALSE"
-        same = grouping([column for column in columns if column.name in given.key]) or "rowid"
-        marked = session.scratch(
-            f"SELECT *, bool_or({waits}) OVER (PARTITION BY {same}) AS _alir_waits FROM {change.sql}"
-        )
+        if given.key:
+            waits = f"bool_or({waits}) OVER (PARTITION BY {sql.names(given.key)})"
+        marked = session.scratch(f"SELECT *, {waits} AS _alir_waits FROM {change.sql}")
         rest = session.change(f"SELECT * EXCLUDE (_alir_waits) FROM {marked.sql} WHERE NOT _alir_waits")
         return Comparison(columns, rest, change.inserts - rest.inserts)
 
