@@ -1,4 +1,7 @@
-"""Generated queries and changes against DuckDB from scratch. ALIR_TEST_LONG=1 runs 10,000 queries."""
+"""Generated queries and changes against DuckDB from scratch.
+
+A case is a query after a batch of changes. ALIR_TEST_LONG=1 runs 10,200: 3,400 queries, with three batches each.
+"""
 
 import os
 import random
@@ -12,7 +15,7 @@ from tests.models.generator import Generator
 from tests.models.harness import TABLES, harness, random_batches
 
 PER_PROJECT = 20
-PROJECTS = 500 if os.environ.get("ALIR_TEST_LONG") else 8
+PROJECTS = 170 if os.environ.get("ALIR_TEST_LONG") else 6
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from alir.plan import Leeway
 from alir.planner import syntax
 from alir.planner.binder import Binder
 from alir.planner.builder import Builder
-from alir.planner.functions import kinds
+from alir.planner.functions import is_call, kinds
 from alir.planner.syntax import Node
 from alir.planner.tokens import tokenize
 
@@ -84,7 +84,7 @@ _NUMERIC = frozenset(
         "weighted_avg",
     ]
 )
-_CHOOSING_WORDS = frozenset(("limit", "offset", "fetch", "over", "asof", "positional", "rowid", "collate", "pivot"))
+_CHOOSING_WORDS = frozenset(("limit", "offset", "fetch", "over", "asof", "positional", "rowid", "collate"))
 
 ANYTHING = Leeway("TRUE")
 NEARLY = Leeway("abs(stored - fresh) <= 1e-9 * abs(fresh)")
@@ -98,12 +98,18 @@ def is_repeatable(binder: Binder, text: str, types: Iterable[str]) -> bool:
     )
     for token, after in pairwise(tokens):
         name = token.name or ""
-        if token.word in _CHOOSING_WORDS - {"pivot"} or (token.word, after.word) == ("distinct", "on"):
+        if token.word in _CHOOSING_WORDS or (token.word, after.word) == ("distinct", "on"):
             return False
         is_aggregate = after.text == "(" and "aggregate" in kinds(binder, name)
         if is_aggregate and name not in _EXACT and (floats or name not in ("sum", "avg")):
             return False
     return True
+
+
+def takes_order(builder: Builder, tree: object) -> bool:
+    """Some call's result depends on the order of its rows, by more than rounding."""
+    calls = (n for n in syntax.walk(tree) if n.get("class") == "WINDOW" or is_call(builder.binder, n, "aggregate"))
+    return any(syntax.function_name(call) not in _EXACT | _NUMERIC for call in calls)
 
 
 def aggregate_leeway(builder: Builder, call: Node, type_: str) -> Leeway | None:

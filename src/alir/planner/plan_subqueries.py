@@ -11,10 +11,10 @@ from alir.plan import AnyStage
 from alir.planner import syntax
 from alir.planner.binder import Decline
 from alir.planner.blocks import Block
-from alir.planner.builder import Relation
+from alir.planner.builder import Relation, mentions
 from alir.planner.context import Context
 from alir.planner.functions import has_call, is_call
-from alir.planner.leeway import ANYTHING, NEARLY, is_repeatable
+from alir.planner.leeway import ANYTHING, NEARLY, is_repeatable, takes_order
 from alir.planner.plan_aggregates import collect
 from alir.planner.plan_joins import attach, comparable, lookup, split_condition, subquery_value
 from alir.planner.plan_merges import Kind, Partials, distinct, merge
@@ -230,8 +230,8 @@ class Subqueries:
         typed = sql.defining({rows.id: no_rows(rows.columns)}, f"SELECT {text} FROM ({no_rows(stage.columns)})")
         type_ = builder.binder.describe(typed)[0].type
         leeway = None
-        if not is_repeatable(builder.binder, text, [column.type for column in rows.columns]):
-            builder.follows_row_order |= not block.order
+        if not is_repeatable(builder.binder, text, [builder.types[name] for name in mentions(text)]):
+            builder.follows_row_order |= not block.order and (block.limit is not None or takes_order(builder, query))
             leeway = NEARLY if Column("", type_).is_float and block.sets == [[]] else ANYTHING
         value = subquery_value(builder, text, type_, leeway)
         return lookup(builder, stage, rows, parts, value), sql.name(value.name)
