@@ -22,7 +22,7 @@ class Stack:
 
     def __init__(self, folder: Path, source: Path) -> None:
         self.folder, self.source, self.database = folder, source, folder / "copy.duckdb"
-        self._dlt = peer("dlt", "dlt[duckdb,sql_database,parquet]==1.31.*", "connectorx", "psycopg2-binary")
+        self._dlt = peer("dlt", "dlt[duckdb,sql-database,parquet]==1.31.*", "connectorx", "psycopg2-binary")
         self._dbt = peer("dbt", "dbt-duckdb", "dbt-core<1.12")
         self._sqlmesh = peer("sqlmesh", "sqlmesh==0.236.*")
 

@@ -13,8 +13,8 @@ pw.set_license_key(None)
 pw.set_monitoring_config(server_endpoint=None)
 
 clicks = pw.io.csv.read(path, schema=pw.schema_from_types(user_id=int, clicked_at=str), mode="static")
-milliseconds = pw.this.clicked_at.dt.strptime("%Y-%m-%dT%H:%M:%S%.f").dt.timestamp(unit="ms")
-clicks = clicks.select(pw.this.user_id, at=pw.cast(int, milliseconds))
+since_1970 = pw.this.clicked_at.dt.strptime("%Y-%m-%dT%H:%M:%S%.f") - pw.DateTimeNaive("1970-01-01")
+clicks = clicks.select(pw.this.user_id, at=since_1970.dt.milliseconds())
 # Pathway's gap is exclusive, and its sessions end at their last event.
 window, tail = {
     "tumble": (pw.temporal.tumbling(duration=60_000), 0),
