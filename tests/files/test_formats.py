@@ -151,6 +151,12 @@ def test_a_sheet_loads_from_under_its_title(files):
     files.verify()
 
 
+def test_numbers_typed_into_text_cells_load_as_numbers(files):
+    workbook(files, one=[["id", "amount"], ["a", "Rp 1.250.000,50"], ["b", 2.25]])
+    files.source(path="a.xlsx").run()
+    assert files.table() == [("a", Decimal("1250000.50")), ("b", Decimal("2.25"))]
+
+
 def test_a_binary_file_is_refused_by_name(files):
     files.write("a.csv", b"\x89PNG\x00\x01\x02\r\n\x1a\n\x00\x00")
     assert "a.csv is not a text file" in files.error()

@@ -32,6 +32,8 @@ class _Group:
     folders: tuple[str, ...]
     unended: bool = False
     header: bool = False
+    sheet: bool = False
+    """People type numbers into text cells, so in a sheet those are read as a CSV file's fields are."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Gathering:
     ) -> None:
         folders = partition_values(file.name)
         self.names[part] = f"{file.name}, {'line' if decoder else 'row'}"
-        self._spool(_Group(layout, tuple(folders), unended)).add(
+        self._spool(_Group(layout, tuple(folders), unended, sheet=decoder is None)).add(
             part,
             lines,
             records,
@@ -128,7 +130,7 @@ class Gathering:
     def _spooled(self, group: _Group, spool: Spool) -> Batch:
         if isinstance(group.shape, Layout):
             return spooled_batch(group.shape, spool, unended=group.unended)
-        return json_batch(self.reading.session, spool, unended=group.unended)
+        return json_batch(self.reading.session, spool, unended=group.unended, tagged=not group.sheet)
 
 
 def _whole(group: _Group, files: Sequence[_Whole]) -> Batch:

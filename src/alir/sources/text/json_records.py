@@ -64,7 +64,8 @@ def json_batch(session: Session, spool: Spool, *, unended: bool = False, tagged:
         written = f"""regexp_replace({value}, '"{_MARK}([^"]*)"', '\\1', 'g')""" if long else value
         picked.append(f"{written} AS j{index}")
         listed += [f"{_text(f'j{index}')} AS c{index}", f"{_tag(f'j{index}')} AS t{index}"]
-        cells.append(Cell(names[places[0] - 1], f"c{index}", f"t{index}" if tagged else None))
+        tag = f"t{index}" if tagged else f"replace(t{index}, 'string', 'other')"
+        cells.append(Cell(names[places[0] - 1], f"c{index}", tag))
     paths = ", ".join(sql.text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
     document = f"CASE WHEN {_LONG} THEN {_PROTECTED} ELSE {RAW} END" if long else RAW
     fields = f", CASE WHEN {PROBLEM} IS NULL THEN json_extract({document}, [{paths}]) END AS fields" if keys else ""
