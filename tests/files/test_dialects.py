@@ -28,6 +28,7 @@ SAVED = {
     "title": "Sales, October\nPrinted 2026-10-14\n\n" + CLEAN,
     "padded title": "Sales,,\n,,\n" + CLEAN,
     "labelled title": "Printed:,2026-10-14\n" + CLEAN,
+    "two header rows": "Sale,,Value\n" + CLEAN,
     "blank rows": CLEAN.replace("\nBudi", "\n\n,,\n  \nBudi") + ",,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "spaces after separators": CLEAN.replace(",", ", "),

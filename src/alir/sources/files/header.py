@@ -64,7 +64,9 @@ def find_header(rows: Sequence[Row]) -> int:
         # "Sales, October" above a blank line splits into as many cells as a narrow table has.
         if [(r.after_blank, r.has_values) for r in below] == [(True, False), (False, True)] and below[0].could_head:
             continue
-        above = [title for title in rows[:index] if len(title.filled) > 1]
+        if _labels_groups(row, below):
+            continue
+        above = [t for i, t in enumerate(rows[:index]) if len(t.filled) > 1 and not _labels_groups(t, rows[i + 1 :])]
         apart = row.after_blank and bool(below) and not below[0].after_blank
         valued = any(later.has_values for later in rows[index + 1 : index + 6])
         rivalled = any(title.reach >= row.reach and title.could_head for title in above)
@@ -73,6 +75,14 @@ def find_header(rows: Sequence[Row]) -> int:
         break
     first = next((index for index, row in enumerate(rows[:MOST_TITLE_ROWS]) if len(row.filled) > 1), 0)
     return first if rows[first].could_head and all(title.reach == 1 for title in rows[:first]) else 0
+
+
+def _labels_groups(row: Row, below: Sequence[Row]) -> bool:
+    """The upper row of a two-row header has gaps where its cells were merged, and the lower one names each column."""
+    if len(below) < 2 or all(row.cells[1 : row.reach]):
+        return False
+    names = below[0]
+    return len(names.filled) == names.reach >= row.reach and not names.has_values and below[1].has_values
 
 
 def lacks_header(rows: Sequence[Row]) -> bool:
