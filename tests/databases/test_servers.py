@@ -125,8 +125,8 @@ def test_tables_of_one_database_are_read_in_one_snapshot(served, monkeypatch):
     served.source("items", "missing", "t")
     load = Read.load
 
-    def then_order(read):
-        found = load(read)
+    def then_order(read, state):
+        found = load(read, state)
         served.execute("BEGIN; INSERT INTO items VALUES (1); INSERT INTO t VALUES (1); COMMIT")
         return found
 

@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
@@ -188,6 +189,26 @@ def test_a_routine_run_imports_neither_arrow_nor_the_parser(lite):
     code = "import alir, sys; assert alir.Pipeline().run().ok; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], cwd=lite.path, capture_output=True, text=True, check=True)
     assert not {"pyarrow", "pandas", "psycopg", "sqlglot"} & set(imported.stdout.split())
+
+
+def test_a_file_that_has_not_changed_is_not_opened(lite):
+    def is_skipped(**options):
+        time.sleep(0.06)
+        assert lite.load(**options) == NOTHING
+        return lite.last.reason == "the file has not changed"
+
+    values(lite, "", ["1"])
+    is_skipped()
+    assert [is_skipped(), is_skipped(reconcile=True), is_skipped()] == [True, False, True]
+    assert lite.last.watermark == 1
+    lite.execute("UPDATE t SET v = 2")
+    time.sleep(0.06)
+    assert lite.load() == (0, 1, 0)
+    lite.source(cursor="id", lookback=1)
+    assert [is_skipped(), is_skipped()] == [False, True]
+    lite.source(query="SELECT * FROM t", cursor="id")
+    lite.load()
+    assert [is_skipped(), is_skipped()] == [False, False]
 
 
 def test_the_file_is_only_read_and_its_faults_are_named(lite):

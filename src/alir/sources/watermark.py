@@ -18,6 +18,8 @@ class Watermark:
     text: str | None = None
     """The value as the engine writes it, which loses nothing."""
     shown: str | int | float | None = None
+    waiting: bool = False
+    """A time is ahead of the clock, and will count once that has caught up."""
 
 
 def check_cursor(cursor: Column) -> None:
@@ -54,9 +56,10 @@ def greatest(reading: Reading, cursor: Column, rows: str, previous: str | None) 
         counts = f"_alir_old OR coalesce({time} <= {clock} AND isfinite({time}), true)"
         ahead = f"{time} >= {clock} + INTERVAL 1 HOUR AND isfinite({time})"
     best = f"arg_max({name}, {rank(cursor)})" if cursor.type == "VARCHAR" else f"max({name})"
-    text, shown, early = reading.session.row(
-        f"SELECT CAST(w AS VARCHAR), {json_expression(cursor, 'w')}, n FROM "
-        f"(SELECT {best} FILTER ({counts}) AS w, count(*) FILTER ({ahead}) AS n FROM {values})"
+    text, shown, early, waiting = reading.session.row(
+        f"SELECT CAST(w AS VARCHAR), {json_expression(cursor, 'w')}, n, m FROM "
+        f"(SELECT {best} FILTER ({counts}) AS w, count(*) FILTER ({ahead}) AS n, "
+        f"count(*) FILTER (NOT ({counts})) AS m FROM {values})"
     )
     if early:
         reading.warn(
@@ -64,4 +67,4 @@ def greatest(reading: Reading, cursor: Column, rows: str, previous: str | None) 
             f'not move the watermark. If they are local times, set timezone (now "{reading.project.timezone}") '
             "in alir.toml."
         )
-    return Watermark(text, shown)
+    return Watermark(text, shown, waiting > 0)

@@ -43,6 +43,8 @@ class Position(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     holds: list[Hold] = []
     """Oldest first."""
     log: LogPosition | None = None
+    file: str | None = None
+    """The state of a SQLite file, if reading it again in that state would find nothing and warn of nothing."""
     untyped: list[str] = []
     """Columns that have only held NULL, so that their first values may give them any type."""
     reconciled_at: float = 0.0

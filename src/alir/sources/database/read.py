@@ -76,7 +76,8 @@ class Read:
         """The stored marks still mean what they did."""
         return self.old.ordering == self._ordering()
 
-    def load(self) -> Load:
+    def load(self, file: str | None = None) -> Load:
+        self._file = file
         if self.restart:
             rows = load_whole(self.extract, retains=self.retains)
             marks, watermark = advance(self.extract, rows.sql, Marks())
@@ -163,7 +164,9 @@ class Read:
             untyped=sorted(typist.untyped),
             kept=position.kept if self.settings.deletes is None else 0,
         )
-        self._warn(position)
+        # A view or a query may depend on the clock.
+        settled = not self._warn(position) and not watermark.waiting and extract.origin.indexed is not None
+        position = replace(position, file=self._file if settled else None)
         details: dict[str, Any] = {
             "reconciled_at": datetime.fromtimestamp(position.reconciled_at, UTC).isoformat(timespec="seconds")
         }
@@ -180,19 +183,22 @@ class Read:
             details=details,
         )
 
-    def _warn(self, position: Position) -> None:
-        extract, origin = self.extract, self.extract.origin
+    def _warn(self, position: Position) -> bool:
+        """Returns whether there was anything to warn of."""
+        extract, origin, warned = self.extract, self.extract.origin, position.kept > 0
         if position.kept:
             self.reading.warn(
                 f"the source no longer has {position.kept:,} of the copy's rows, and they were kept. Set "
                 'deletes = "apply" in alir.toml to remove them, or deletes = "keep" to retain such rows for good.'
             )
         if origin.indexed is None or not extract.cursor or self.settings.cdc:
-            return
+            return warned
         for column in dict.fromkeys(filter(None, (extract.cursor, extract.integer_key))):
             if not origin.has_index(column.name):
+                warned = True
                 self.reading.warn(
                     f'the {"cursor" if column == extract.cursor else "key"} "{column.name}" has no index, so every '
                     f"run scans the whole table. Add one in the source with:\n"
                     f"  {self.link.create_index(origin, column.name)};"
                 )
+        return warned

@@ -12,6 +12,7 @@ from alir.project.load import Project
 from alir.results import SourcePlan
 from alir.sources.database import upkeep
 from alir.sources.database.compare import compare
+from alir.sources.database.idle import file_state, idle_load
 from alir.sources.database.links import shared_link
 from alir.sources.database.position import LogPosition, stored_position
 from alir.sources.database.read import Read
@@ -27,11 +28,14 @@ class DatabaseSource:
 
     def read(self, reading: Reading) -> Load:
         self._to_advance = self._to_drop = None
+        state = file_state(reading, self._settings)
+        if idle := idle_load(reading, self._settings, state):
+            return idle
         with shared_link(reading, self._settings) as link:
             # Until a load commits, nothing shows the slot to the user, so a failed first one takes it along.
             self._orphan = self._settings.cdc and reading.copy is None and not reading.dry_run
             read = Read(reading, self._settings, link)
-            load = read.load()
+            load = read.load(state)
         if read.logged is None:
             self._to_drop = read.old.log
         elif read.logged.behind:
