@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import time
 from bisect import bisect_left
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -50,12 +50,13 @@ def _listen(process: subprocess.Popen[str], cycles: list[Cycle]) -> None:
         cycles.append(Cycle(now, loaded, cycle["seconds"], _resident_megabytes(process.pid)))
 
 
-def _append(clicks: BinaryIO, target: Path, batch: int, appends: int) -> list[float]:
+def _append(clicks: BinaryIO, target: Path, batch: int, appends: int, listener: Future[None]) -> list[float]:
     """Returns when each batch was due, so that a writer that falls behind cannot flatter the delays."""
     started = time.perf_counter()
     due = [started + number / APPENDS_PER_SECOND for number in range(appends)]
     with target.open("ab", buffering=0) as file:
         for moment in due:
+            require(not listener.done(), "alir ended early")
             lines = b"".join(islice(clicks, batch))
             time.sleep(max(0, moment - time.perf_counter()))
             file.write(lines)
@@ -89,7 +90,7 @@ def _follow(folder: Path, generated: Path, batch: int, sizes: Sizes) -> tuple[li
             try:
                 await_clicks(batch)
                 _query(folder, cycles)
-                writer = pool.submit(_append, clicks, target, batch, _appends(sizes) * sizes.soak_periods)
+                writer = pool.submit(_append, clicks, target, batch, _appends(sizes) * sizes.soak_periods, listener)
                 while not wait([writer], max(1, sizes.soak_period_seconds / QUERIES_PER_PERIOD) - 0.1).done:
                     waits.append(_query(folder, cycles))
                 due = writer.result()

@@ -14,13 +14,13 @@ from tests.support import ROOT
 TARGETS = {"history": 1, "scale": 6, "wear": 2, "wide": 2, "windows": 1, "soak": 3}
 
 
-@pytest.mark.parametrize("section", TARGETS)
-def test_a_section_judges_each_of_its_targets(section, tmp_path, monkeypatch):
+def test_each_section_judges_its_targets(tmp_path, monkeypatch):
     monkeypatch.setenv("ALIR_BENCH_DIR", str(tmp_path))
-    command = [sys.executable, "-m", "benchmarks", "--smoke", section]
+    command = [sys.executable, "-m", "benchmarks", "--smoke", *TARGETS]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("| met |") + done.stdout.count("| missed |") == TARGETS[section]
+    sections = done.stdout.split("\n## ")[1:]
+    assert {text.split()[0]: text.count("| met |") + text.count("| missed |") for text in sections} == TARGETS
 
 
 def test_results_agree_whatever_their_order_and_type_widths():
