@@ -132,3 +132,13 @@ def test_a_sum_over_an_outer_join_to_a_side_that_statistics_prove_empty():
         ("INSERT INTO l VALUES (0, -1), (2, 1); INSERT INTO r VALUES (9)", [(0, None, -1), (2, None, 1)]),
         ("UPDATE l SET w = 5 WHERE a = 2", [(0, None, -1), (2, None, 5)]),
     )
+
+
+def test_a_wall_time_that_the_clocks_skipped_still_finds_its_match():
+    tables = {"l": "ts TIMESTAMP", "r": "ts TIMESTAMPTZ"}
+    with harness(
+        "SELECT count(r.ts) FROM l LEFT JOIN r ON l.ts = r.ts", tables=tables, timezone="America/New_York"
+    ) as case:
+        case.run("INSERT INTO l VALUES ('2026-03-08 02:30')")
+        case.run("INSERT INTO r VALUES ('2026-03-08 03:30')")
+        assert case.rows() == [(1,)]

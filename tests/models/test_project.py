@@ -58,6 +58,31 @@ def test_comments_and_layout_are_no_change_but_a_literal_is(shop):
     assert actions(shop.run()) == {"m": "full"}
 
 
+def test_a_change_of_case_that_reaches_the_rows_rebuilds(shop):
+    for key in ("Qty", "qty"):
+        shop.model("m", f"SELECT to_json({{{key}: max(qty)}}) AS j FROM orders")
+        shop.run()
+        assert shop.rows("m") == [(f'{{"{key}":3}}',)]
+
+
+def test_a_model_that_reads_another_through_a_view_or_by_text_runs_after_it(chain):
+    chain.sql("CREATE VIEW totals AS FROM a_total")
+    chain.model("a_by_view", "FROM totals")
+    chain.model("a_by_text", "FROM query_table('new')")
+    chain.model("new", "FROM a_total")
+    chain.order(5)
+    chain.run()
+    assert chain.rows("a_by_view") == chain.rows("a_by_text") == [(14,)]
+
+
+@pytest.mark.parametrize(("terms", "action"), [(80, "incremental"), (400, "full")])
+def test_a_very_long_expression(shop, terms, action):
+    shop.model("m", f"SELECT max({'+'.join(['qty'] * terms)}) AS n FROM orders")
+    shop.run()
+    shop.order(5)
+    assert (shop.run().models["m"].action, shop.rows("m")) == (action, [(5 * terms,)])
+
+
 def test_a_changed_time_zone_rebuilds(shop):
     shop.model("m", "SELECT epoch(min(placed)::TIMESTAMPTZ) % 86400 / 3600 FROM orders")
     shop.run()

@@ -49,6 +49,10 @@ def is_distinct(call: Node) -> bool:
 def argument_of(builder: Builder, call: Node) -> Node | None:
     """What the call aggregates, as NULL in the rows that its FILTER leaves out. None for a plain count(*)."""
     given = syntax.arguments(call)
+    if given and syntax.function_name(call) == "count" and syntax.function_name(given[0]) == "row":
+        # A tuple cannot be stored, and a struct counts the same.
+        fields = (f"f{index} := {builder.sql(field)}" for index, field in enumerate(syntax.arguments(given[0])))
+        given = [builder.node(f"struct_pack({', '.join(fields)})")]
     if not call["filter"]:
         return given[0] if given else None
     return builder.node(f"CASE WHEN {builder.sql(call['filter'])} THEN {builder.sql(given[0]) if given else 1} END")
@@ -81,7 +85,8 @@ class Partials:
         scale = 10 ** int(partial.type.rstrip(")").partition(",")[2] or 0)
         if scale > 1:
             # Whole units first, so that there is one rounding, as in the engine's own average.
-            return f"(CAST({value} * {scale} AS HUGEINT) / (CAST({count} AS HUGEINT) * {scale}))"
+            units = f"TRY(CAST({value} * {scale} AS HUGEINT))"
+            return f"coalesce({units} / (CAST({count} AS HUGEINT) * {scale}), {value} / {count})"
         return f"({value} / {count})"
 
     @property

@@ -83,6 +83,8 @@ def _about_windows(query: Query, message: str) -> str:
 def _by_rules(
     query: Query, inputs: Mapping[str, Input], binder: Binder, source: Input | None, described: Columns
 ) -> tuple[Builder, Relation]:
+    if query.tree is None and "pivot" not in query.text.lower():
+        raise Decline("it is nested too deeply to take apart", "Split it into CTEs or models")
     if query.tree is None:
         raise Decline("PIVOT finds its columns in the rows", "Write one aggregate with FILTER for each column")
     if syntax.contains(query.tree, "COLLATE"):

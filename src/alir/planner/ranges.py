@@ -36,7 +36,9 @@ def link_through(node: Node, name: str, type_of: Callable[[Node], str], text: Ca
         source = Column("", type_of(argument))
         if below is None or not (source.is_time if width else source.is_integer):
             continue
-        step = time_link(name, source, "INTERVAL 0 DAY", width, start) if width else Link(name, "")
+        # A wall time that a clock change skipped becomes a later instant, by a whole day in some zones.
+        before = "INTERVAL 25 HOUR" if type_of(node) == ZONED != source.type else "INTERVAL 0 DAY"
+        step = time_link(name, source, before, width, start) if width else Link(name, "")
         low, high = below.low.replace(VALUE, step.low), below.high.replace(VALUE, step.high)
         # year() of an infinite time is NULL.
         return Link(name, below.implied, low, high, strict=below.strict and start == VALUE)

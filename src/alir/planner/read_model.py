@@ -7,6 +7,7 @@ from itertools import pairwise
 from alir.errors import EngineError, ProjectError
 from alir.planner import syntax
 from alir.planner.binder import Binder
+from alir.planner.functions import volatile_part
 from alir.planner.locate import locate
 from alir.planner.syntax import Node
 from alir.planner.tokens import Token, line_of, tokenize
@@ -14,6 +15,11 @@ from alir.planner.windows.calls import Window, WindowError
 from alir.planner.windows.rewrite import Expansion
 from alir.project.load import Model
 
+UNKNOWN = "*"
+"""Among a query's tables: it calls something that may read any."""
+
+_DEEPEST = 300  # Trees are walked by recursion.
+_NAMING = ("alias", "name", "aliases", "column_name_alias", "rename_list")
 _OPENERS = ("select", "with", "from", "(", "values", "pivot", "unpivot", "table", "pivot_wider", "pivot_longer")
 _BEFORE_TABLES = ("from", "join", "pivot", "unpivot", "pivot_wider", "pivot_longer", "table")
 _WRITERS = ("insert", "update", "delete", "merge", "copy")
@@ -28,11 +34,11 @@ class Query:
     """With time windows written out."""
     windows: dict[str, Window]
     tree: Node | None
-    """None for the few queries that the engine runs but cannot show, such as a PIVOT that finds its own columns."""
+    """None for a PIVOT that finds its own columns, which the engine cannot show, and for very deep nesting."""
     tables: frozenset[str]
     """In lower case."""
     digest: str
-    """Comments, layout and the case of words do not change it."""
+    """Comments, layout and the case of keywords do not change it."""
 
 
 def read_model(model: Model, binder: Binder) -> Query:
@@ -58,13 +64,30 @@ def read_model(model: Model, binder: Binder) -> Query:
             f"{'several statements' if stray.text == ';' else stray.text.upper()}. "
             "Keep only the query; alir creates and updates the table."
         )
+    tree = _tree(binder, expanded)
+    tables = {path[-1] for path in syntax.free_tables(tree)} if tree else set(_names_in_from(tokenize(expanded)))
+    for call in syntax.walk(tree):
+        if syntax.function_name(call) == "query_table":
+            tables |= {text.lower() for part in syntax.walk(call) if (text := syntax.literal_text(part, "STRING"))}
+    if volatile_part(binder, tree):
+        tables.add(UNKNOWN)
+    spelled = _given_names(tree) if tree else [token.text for token in tokens]
+    digest = hashlib.sha256(repr(([token.word for token in tokens], spelled)).encode()).hexdigest()
+    return Query(model, text, expanded, expansion.windows, tree, frozenset(tables), digest)
+
+
+def _tree(binder: Binder, text: str) -> Node | None:
     try:
-        tree: Node | None = binder.parse(expanded)
-        tables = frozenset(path[-1] for path in syntax.free_tables(tree))
-    except EngineError:
-        tree, tables = None, _names_in_from(tokenize(expanded))
-    digest = hashlib.sha256("\0".join(token.word for token in tokens).encode()).hexdigest()
-    return Query(model, text, expanded, expansion.windows, tree, tables, digest)
+        tree = binder.parse(text)
+    except (EngineError, RecursionError):
+        return None
+    return tree if syntax.depth(tree) <= _DEEPEST else None
+
+
+def _given_names(tree: Node) -> list[object]:
+    """The names whose case can reach a result, as a struct's field or a key in JSON."""
+    found: list[object] = [node[key] for node in syntax.walk(tree) for key in _NAMING if node.get(key)]
+    return found + [node for node in syntax.walk(tree) if syntax.function_name(node) in syntax.STRUCT_MAKERS]
 
 
 def _names_in_from(tokens: list[Token]) -> frozenset[str]:

@@ -70,11 +70,13 @@ class Scope:
                 return {**node, "child": child, "subquery": None, "block": block}
             if kind == "FUNCTION" and len(path := node["qualified_name"]["path"]) > 1:
                 if path[-2].lower() in ("main", "pg_catalog"):
-                    return None
+                    return syntax.rewrite_children(_with_field_names(node), replace)
                 # `name.lower()` is `lower(name)`.
                 called = {**syntax.calling(node, path[-1], []), "schema": "", "catalog": ""}
                 called["arguments"] = [{"name": "", "expression": syntax.column(*path[:-1])}, *node["arguments"]]
-                return syntax.rewrite_children(called, replace)
+                return syntax.rewrite_children(_with_field_names(called), replace)
+            if kind == "FUNCTION" and (named := _with_field_names(node)) != node:
+                return syntax.rewrite_children(named, replace)
             if kind == "STAR":
                 raise Decline("COLUMNS(...) and * inside an expression are not taken apart", "Name the columns")
             if kind not in _UNDERSTOOD:
@@ -118,6 +120,24 @@ _UNDERSTOOD = frozenset(
         "WINDOW",
     )
 )
+
+
+def _with_field_names(call: Node) -> Node:
+    """`struct_pack(id)` names its field after the column, which is about to get another name."""
+    name = syntax.function_name(call)
+    if name == "alias":
+        raise Decline("alias() reads a column's name", "Write the name as text")
+    if name not in syntax.STRUCT_MAKERS:
+        return call
+    arguments = list(call["arguments"])
+    for index in range(0 if name == "struct_pack" else 1, len(arguments)):
+        value = arguments[index]["expression"]
+        if not (arguments[index]["name"] or value["alias"]):
+            if value["class"] != "COLUMN_REF":
+                raise Decline(f"{name}() has a field with no name", "Write name := value")
+            field = value["column_names"][-1]
+            arguments[index] = {"name": field, "expression": syntax.aliased(value, field)}
+    return {**call, "arguments": arguments}
 
 
 def _is(key: Node, field: Field) -> bool:

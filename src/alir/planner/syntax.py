@@ -13,6 +13,16 @@ COMPARISONS = {
     "COMPARE_GREATERTHAN": ">",
     "COMPARE_GREATERTHANOREQUALTO": ">=",
 }
+STRUCT_MAKERS = ("struct_pack", "struct_insert", "struct_update")
+"""A bare column given to one of these names a field."""
+
+
+def depth(tree: object) -> int:
+    level, levels = [tree], 0
+    while level:
+        nested = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
+        level, levels = [child for children in nested for child in children], levels + 1
+    return levels
 
 
 def walk(tree: object) -> Iterator[Node]:

@@ -18,19 +18,18 @@ def _rows(work: Work, stage: Join, bounds: Bounds) -> str:
     return f"SELECT {column_list(stage.columns)} FROM {sides} WHERE {stage.condition}"
 
 
-def key_bounds(work: Work, change: Change, columns: list[Column], *for_stages: str) -> Bounds:
+def _joinable(bounds: Bounds) -> Bounds:
     """A NULL key joins nothing."""
-    found = work.bounds(change.sql, columns, *for_stages)
-    return {name: replace(span, nulls=False) for name, span in found.items()}
+    return {name: replace(span, nulls=False) for name, span in bounds.items()}
 
 
 def _update(work: Work, stage: Join) -> Change | None:
-    changes = {id_: change for id_ in stage.inputs if (change := work.settled(id_))}
+    changes = {id_: change for id_ in stage.inputs if (change := work.netted(id_))}
     terms, done = [], set()
     for changed, change in changes.items():
         keys = [c for c in work.stages[changed].columns if any(link.known == c.name for link in stage.links)]
         others = [id_ for id_ in stage.inputs if id_ != changed]
-        bounds = spread(key_bounds(work, change, keys, *others), stage.links)
+        bounds = spread(_joinable(work.change_bounds(changed, keys, *others)), stage.links)
         sides = [f"{change.sql} d"]
         sides += [f"{(work.before if id_ in done else work.rows)(id_, bounds)} t{i}" for i, id_ in enumerate(others)]
         weight = " * ".join([f"d.{WEIGHT}", *(f"t{i}.{WEIGHT}" for i, id_ in enumerate(others) if id_ in done)])
@@ -64,7 +63,7 @@ def _left_update(work: Work, stage: LeftJoin) -> Change | None:
     terms = []
     if change := work.settled(left.id):
         keys = list(left.pick(tuple(key[0] for key in stage.keys)))
-        bounds = implied(key_bounds(work, change, keys, right.id), _to_right(stage))
+        bounds = implied(_joinable(work.change_bounds(left.id, keys, right.id)), _to_right(stage))
         terms.append(_left_join(stage, change.sql, work.rows(right.id, bounds), WEIGHT))
     matches = []
     for side, place in ((right, 1), (present, 2)):
@@ -79,14 +78,14 @@ def _left_update(work: Work, stage: LeftJoin) -> Change | None:
         if change and not change.deletes:
             return work.keep(terms[0], deletes=False)
     else:
-        others = Change(f"({sql.union(matches)})", 0, 0)
+        others = f"({sql.union(matches)})"
         keys = [Column(f"_alir_key_{i}", right.pick((key[1],))[0].type) for i, key in enumerate(stage.keys)]
         links = [Link(column.name, key[0]) for column, key in zip(keys, stage.keys, strict=True)]
-        before = work.before(left.id, implied(key_bounds(work, others, keys, left.id), links))
+        before = work.before(left.id, implied(_joinable(work.bounds(others, keys, left.id)), links))
         on = sql.all_of([*(f"l.{sql.name(link.implied)} = r.{link.known}" for link in links), stage.guard])
         terms.append(
             f"SELECT {column_list(stage.columns)}, l.{WEIGHT} * r.{WEIGHT} AS {WEIGHT} "
-            f"FROM {before} l JOIN {others.sql} r ON {on}"
+            f"FROM {before} l JOIN {others} r ON {on}"
         )
     return work.keep(net(stage.columns, *terms)) if terms else None
 

@@ -5,7 +5,7 @@ value, or when its sum comes to 0 and so might be NULL.
 """
 
 from alir import sql
-from alir.change import WEIGHT, Bounds, Change, column_list
+from alir.change import WEIGHT, Bounds, Change
 from alir.plan import Merge, Partial, Slices
 from alir.rules.audit import helpers, wrong_rows
 from alir.rules.partials import aggregate, aggregates, grouped, with_magnitudes
@@ -43,8 +43,8 @@ def _fold(partial: Partial, old: str, plus: str, minus: str | None) -> tuple[str
 def _update(work: Work, stage: Merge) -> Change | None:
     (source,) = stage.inputs
     change = work.changes[source]
-    if change and change.deletes and any(partial.column.is_float for partial in stage.partials):
-        change = work.settled(source)  # An update to other columns must not count as a lost float.
+    if any(partial.column.is_float for partial in stage.partials):
+        change = work.netted(source)  # An update to other columns must not count as a lost float.
     if change is None:
         return None
     folded = work.engine.scratch(_folded(work, stage, change))
@@ -65,9 +65,7 @@ def _update(work: Work, stage: Merge) -> Change | None:
         again = grouped(stage.keys, aggregates(stage.partials), matching(rows, stage.keys, touched))
         parts.append(f"SELECT *, 1 FROM {work.engine.scratch(again).sql}")
         work.estimates.add(stage.id)
-    return Change(
-        f"(SELECT {column_list(stage.columns)}, {WEIGHT} FROM ({sql.union(parts)}))", deletes + inserts, deletes
-    )
+    return Change(f"({sql.union(parts)})", deletes + inserts, deletes)
 
 
 def _folded(work: Work, stage: Merge, change: Change) -> str:

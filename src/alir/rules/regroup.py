@@ -26,9 +26,7 @@ def _rows(work: Work, stage: Regroup, _bounds: Bounds) -> str:
 
 def _update(work: Work, stage: Regroup) -> Change | None:
     (source,) = stage.inputs
-    change = work.changes[source]
-    if change and change.deletes:
-        change = work.settled(source)
+    change = work.netted(source)
     if change is None:
         return None
     touched = work.engine.scratch(f"SELECT DISTINCT {sql.names(stage.keys) or 'true'} FROM {change.sql}")

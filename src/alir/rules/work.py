@@ -1,13 +1,13 @@
 """One model's stages during one run: their rows as they are now, and the changes that brought them there."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from alir import sql
 from alir.change import Bounds, Change, Column, Span, column_list, net, weighted, within
 from alir.engines.protocol import Engine
-from alir.plan import VALUE, AnyStage, Link, Plan, Scan
+from alir.plan import VALUE, AnyStage, Link, Map, Output, Plan, Scan
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Feed:
     change: Change | None = None
     watermarks: tuple[str | None, str | None] = (None, None)
     """An event log's watermark before and after."""
+    spans: dict[str, Span] = field(default_factory=dict)
+    """Of the change's columns, once some model has needed them."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,6 @@ class Work:
         self.near: dict[str, Bounds] = {}
         """Bounds on a stage's change, where its rule has already worked some out."""
         self._rules = rules
-        self._large: dict[str, bool] = {}
 
     def rule(self, stage: AnyStage) -> Rule:
         return self._rules[type(stage)]
@@ -63,7 +64,7 @@ class Work:
 
     def before(self, id_: str, bounds: Bounds) -> str:
         """The rows before the change, as a weighted relation: those of now, minus the change."""
-        columns, change = self.stages[id_].columns, self.settled(id_)
+        columns, change = self.stages[id_].columns, self.netted(id_)
         now = weighted(columns, self.rows(id_, bounds), 1)
         return f"({sql.union([now, weighted(columns, change.sql, '-_alir_weight')]) if change else now})"
 
@@ -77,24 +78,39 @@ class Work:
             self.changes[id_] = self.keep(net(self.stages[id_].columns, query) if mixed else query, change.deletes)
         return self.changes[id_]
 
+    def netted(self, id_: str) -> Change | None:
+        """Like `settled`, but inserts alone stay a query, for a reader that needs no counts."""
+        change = self.changes[id_]
+        return self.settled(id_) if change and change.deletes else change
+
     def keep(self, query: str, deletes: object = True) -> Change | None:
         change = self.engine.change(query, deletes=bool(deletes))
         return change if change.rows else None
 
     def is_large(self, id_: str) -> bool:
         """Whether reading less of the stage could pay for working out what to skip."""
-        if id_ not in self._large:
-            stage = self.stages[id_]
-            if isinstance(stage, Scan):
-                self._large[id_] = self.engine.is_large(self.feeds[stage.table].table)
-            elif stage.stored or stage.id == self.plan.mirrored:
-                self._large[id_] = self.engine.is_large(self.table(stage))
-            else:
-                self._large[id_] = any(map(self.is_large, stage.inputs))
-        return self._large[id_]
+        stage = self.stages[id_]
+        if isinstance(stage, Scan):
+            return self.engine.is_large(self.feeds[stage.table].table)
+        if stage.stored or stage.id == self.plan.mirrored:
+            return self.engine.is_large(self.table(stage))
+        return any(map(self.is_large, stage.inputs))
 
     def bounds(self, relation: str, columns: Sequence[Column], *for_stages: str) -> Bounds:
         return self.engine.bounds(relation, columns) if columns and any(map(self.is_large, for_stages)) else {}
+
+    def change_bounds(self, id_: str, columns: Sequence[Column], *for_stages: str) -> Bounds:
+        """Bounds on a stage's change. Those on a feed's new rows serve every model that reads it."""
+        stage, change = self.stages[id_], self.changes[id_]
+        names = [column.name for column in columns]
+        while isinstance(stage, Map) and all(Output(n, sql.name(n)) in stage.outputs for n in names):
+            stage = self.stages[stage.inputs[0]]
+        feed = self.feeds[stage.table] if isinstance(stage, Scan) else None
+        if not (isinstance(stage, Scan) and feed and feed.change) or feed.change.deletes:
+            return self.bounds(change.sql, columns, *for_stages) if change else {}
+        unknown = [Column(stage.reads[c.name], c.type) for c in columns if stage.reads[c.name] not in feed.spans]
+        feed.spans.update(self.bounds(feed.change.sql, unknown, *for_stages))
+        return {name: feed.spans[stage.reads[name]] for name in names if stage.reads[name] in feed.spans}
 
 
 def stage_prefix(model: str) -> str:

@@ -58,7 +58,9 @@ class Planner:
         self._reads = {name: self._names_read(model) for name, model in project.models.items()}
         self.inputs = {name: tuple(tables[t] for t in reads if t in tables) for name, reads in self._reads.items()}
         self._parents = {name: {self.owners[table] for table in inputs} for name, inputs in self.inputs.items()}
-        self.order = dependency_order({name: sorted(parents) for name, parents in self._parents.items()})
+        # Through a view or a macro a model may read any other, so such models go as late as they can.
+        blind = {name for name, reads in self._reads.items() if len(reads) > len(self.inputs[name])}
+        self.order = dependency_order({name: sorted(parents) for name, parents in self._parents.items()}, last=blind)
 
     def _owners(self) -> dict[str, str]:
         project, owners = self.project, {}

@@ -11,6 +11,9 @@ SELECT a + b AS total, total * 2 AS twice, -a AS a FROM t WHERE total > 0 AND a 
 SELECT list_transform(tags, lambda b: b + g) AS l, [x + 1 FOR x IN tags IF x > 1] AS m, {'k': b}.k AS k,
        to_json({'z': g})->>'z' AS z, day.strftime('%d') AS dd FROM v;
 
+-- fields named after columns: regroup
+SELECT a, to_json(list(struct_insert(struct_pack(t.b, n := c), d) ORDER BY b, c, d)) AS j FROM t GROUP BY a;
+
 -- bare null and duplicate names: map
 SELECT a, a, NULL AS nothing FROM t;
 
@@ -67,6 +70,12 @@ SELECT DISTINCT a, c FROM t;
 
 -- distinct counts by a key: merge
 SELECT c, count(DISTINCT a), sum(DISTINCT b), count(*), avg(DISTINCT a), max(DISTINCT d) FROM t GROUP BY c;
+
+-- distinct pairs: merge
+SELECT count(DISTINCT (a, c)) FROM t;
+
+-- average of wide decimals: merge
+SELECT a, avg((d * 1e18::HUGEINT)::DECIMAL(38,10)) FROM t GROUP BY a;
 
 -- distinct count of everything: merge
 SELECT count(DISTINCT a) FILTER (b > 0) FROM t;

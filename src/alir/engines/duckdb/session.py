@@ -74,6 +74,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
         self.connection = connection
         self.timezone = timezone
+        self._large: dict[tuple[str, int], bool] = {}
         _sessions.add(self)
         self.execute(
             "SET python_enable_replacements = false; SET enable_progress_bar = false; "
@@ -119,7 +120,10 @@ class Session:
         return self.row(f"SELECT {', '.join(f'count(*) FILTER ({c})' for c in conditions)} FROM {relation}")
 
     def is_large(self, table: str, parts: int = 1) -> bool:
-        return bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {parts * ROW_GROUP}"))
+        """Asked once for each table: the answer only chooses between two right ways."""
+        if (table, parts) not in self._large:
+            self._large[table, parts] = bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {parts * ROW_GROUP}"))
+        return self._large[table, parts]
 
     def scratch(self, query: str) -> Table:
         table = f"temp.main._alir_{next(_counter)}"
