@@ -17,6 +17,7 @@ from alir.engines.duckdb.warehouse import Warehouse
 from alir.project.load import Model, Project
 from alir.project.model_settings import ModelSettings
 from alir.project.source_settings import SourceSettings
+from alir.rules import build
 from alir.run.commit import Commit
 from alir.run.options import RunOptions
 from alir.run.planning import open_planner, stored_copies
@@ -162,9 +163,10 @@ class Harness:
 
 @contextmanager
 def harness(*queries, tables=TABLES, timezone="UTC", ranges=True, emit="live", **settings):
-    """With `ranges`, every table counts as large, so that small cases exercise the skipping too."""
+    """With `ranges`, every table counts as large, so that small cases exercise skipping and building in parts."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(engine, "ROW_GROUP", 0 if ranges else engine.ROW_GROUP))
+        stack.enter_context(mock.patch.object(build, "PART_ROWS", 4 if ranges else build.PART_ROWS))
         yield Harness(stack, queries, tables, timezone, settings, emit)
 
 

@@ -333,6 +333,33 @@ def test_a_routine_run_does_not_plan(chain):
     subprocess.run([sys.executable, "-c", script], cwd=chain.path, check=True)
 
 
+def test_work_spills_under_a_memory_cap_and_a_model_that_cannot_fails_alone(shop):
+    shop.write("alir.toml", 'memory = "64MB"\n' + (shop.path / "alir.toml").read_text())
+    rows = "(SELECT md5(i::VARCHAR) AS text FROM range(1500000) r(i)), (SELECT max(id) FROM orders)"
+    lagged = f"SELECT lag(text) OVER (PARTITION BY text[:3] ORDER BY text) AS p FROM {rows} WHERE now() IS NOT NULL"
+    shop.model("spills", f"SELECT count(*) FROM ({lagged}) WHERE p IS NULL AND now() IS NOT NULL")
+    shop.model("cannot", f"SELECT len(list(text || text)) FROM {rows} WHERE now() > '2020-01-01'")
+    result = shop.pipeline.run()
+    assert "memory" in result.models["cannot"].error.lower()
+    assert shop.rows("spills") == [(4096,)]
+
+
+def test_a_connection_in_the_same_program_sees_the_commit(chain):
+    with duckdb.connect(chain.path / "warehouse.duckdb") as mine:
+        chain.order(5)
+        chain.run()
+        assert mine.execute("FROM a_total").fetchall() == [(14,)]
+    chain.verify()
+
+
+def test_a_database_of_another_kind_is_not_taken_for_a_warehouse(shop):
+    shop.write("alir.toml", 'warehouse = "shop.db"')
+    before = (shop.path / "shop.db").read_bytes()
+    with pytest.raises(alir.AlirError, match="not a valid DuckDB database"):
+        shop.pipeline.run()
+    assert (shop.path / "shop.db").read_bytes() == before
+
+
 def test_a_newer_format_is_refused_and_an_older_one_is_migrated(chain, monkeypatch):
     with monkeypatch.context() as newer:
         steps = [*migrations.MIGRATIONS, lambda session: session.execute("CREATE TABLE _alir.more (n INTEGER)")]

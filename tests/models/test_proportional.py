@@ -9,7 +9,8 @@ from tests.models.harness import harness
 
 HISTORY = 12 * ROW_GROUP
 TABLES = {"e": "id BIGINT, k BIGINT, ts TIMESTAMP, n BIGINT", "lines": "id BIGINT, n BIGINT"}
-EVENTS = "INSERT INTO e SELECT i, 0, TIMESTAMP '2020-01-01' + to_seconds(30 * i + i // 5 * 60), i % 7 FROM range({}, {}) r(i)"
+TIME = "TIMESTAMP '2020-01-01' + to_seconds(30 * i + i // 5 * 60)"
+EVENTS = f"INSERT INTO e SELECT i, 0, {TIME}, i % 7 FROM range({{}}, {{}}) r(i)"
 QUERIES = [
     "SELECT ts::DATE, count(DISTINCT n) FROM e GROUP BY 1",
     "SELECT strftime(ts, '%Y-%m-%d'), median(n) FROM e GROUP BY 1",
@@ -49,7 +50,8 @@ def scans():
         case.session.execute("PRAGMA enable_profiling = 'no_output'; SET profiling_coverage = 'ALL'")
         patch.setattr(Session, "rows", profiled)
         case.run(
-            f"{EVENTS.format(HISTORY, HISTORY + 100)}; INSERT INTO lines FROM range({HISTORY}, {HISTORY + 50}), (SELECT 1);"
+            f"{EVENTS.format(HISTORY, HISTORY + 100)};"
+            f"INSERT INTO lines FROM range({HISTORY}, {HISTORY + 50}), (SELECT 1);"
             "UPDATE e SET n = 9 WHERE id = 20000; DELETE FROM e WHERE id = 20002; DELETE FROM lines WHERE id = 20001",
             progress=lambda name, _rows: current.append(name) if name in case.queries else None,
         )

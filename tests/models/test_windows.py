@@ -151,7 +151,8 @@ def test_days_follow_the_time_zone_through_clock_changes(zone, first, hours):
     with harness(*listed, tables={"e": "ts TIMESTAMPTZ"}, timezone=zone) as case:
         for part in range(3):
             case.run(
-                f"INSERT INTO e SELECT TIMESTAMPTZ '{midnights[0]}' + to_hours(i) FROM range({part}, {sum(hours)}, 3) r(i)"
+                f"INSERT INTO e SELECT TIMESTAMPTZ '{midnights[0]}' + to_hours(i) "
+                f"FROM range({part}, {sum(hours)}, 3) r(i)"
             )
         days, steps, pairs, shifted = (
             [(start.astimezone(UTC), end.astimezone(UTC), n) for start, end, n in case.rows(f"m{i}")] for i in range(4)

@@ -16,14 +16,17 @@ class Engine(Protocol):
     def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
         """How many rows meet each condition."""
 
-    def is_large(self, table: str, parts: int = 1) -> bool:
-        """Whether the table has more than this many of the parts that a scan can skip."""
+    def is_large(self, table: str) -> bool:
+        """Whether a scan could skip part of the table."""
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
         """Ranges that hold every value that `relation` has in `columns`. Any column may be left out."""
 
     def create(self, table: str, query: str) -> Table:
         """Store the rows of `query`, replacing the table if it exists."""
+
+    def append(self, table: str, query: str) -> int:
+        """Returns how many rows were added."""
 
     def apply(
         self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = (), near: Bounds | None = None

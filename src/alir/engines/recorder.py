@@ -28,7 +28,7 @@ class Recorder:
     def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
         return (1,) * len(conditions)
 
-    def is_large(self, table: str, parts: int = 1) -> bool:
+    def is_large(self, table: str) -> bool:
         return True
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
@@ -37,6 +37,10 @@ class Recorder:
     def create(self, table: str, query: str) -> Table:
         self._statements.append(f"CREATE OR REPLACE TABLE {table} AS {query}")
         return Table(table, 2)
+
+    def append(self, table: str, query: str) -> int:
+        self._statements.append(f"INSERT INTO {table} {query}")
+        return 2
 
     def apply(
         self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = (), near: Bounds | None = None

@@ -107,7 +107,9 @@ def _split(builder: Builder, left: AnyStage, right: AnyStage, conditions: Sequen
         *left.names,
         *right.names,
     }:
-        raise Decline("an outer join's condition has a subquery or an outer column", "Move that part to a CTE")
+        raise Decline(
+            "an outer join's condition has a subquery, ANY(...) or an outer column", "Move that part to a CTE"
+        )
     return split_condition(builder, conditions, set(right.names))
 
 

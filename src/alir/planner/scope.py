@@ -47,7 +47,10 @@ class Scope:
         if len(path) == 1 and path[0].lower() in aliases:
             return aliases[path[0].lower()]
         if self.outer is None or (len(path) == 1 and any(f.table == path[0].lower() for f in self.fields)):
-            raise Decline(f'"{".".join(path)}" is not a plain column of the tables beside it')
+            raise Decline(
+                f'"{".".join(path)}" is a whole row, or an outer column under LATERAL or ARRAY(...)',
+                "Name the columns, or aggregate by that key in a CTE and join to it",
+            )
         return self.outer.find(path, {})
 
     def resolve(self, node: Node, aliases: Mapping[str, Node] | None = None) -> Node:

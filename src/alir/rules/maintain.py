@@ -1,18 +1,16 @@
-"""Running a plan: building a model, and updating it from its inputs' changes."""
+"""Running a plan: updating a model from its inputs' changes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from alir import plan as stages
 from alir import sql
-from alir.change import Change, column_list
+from alir.change import Change
 from alir.engines.protocol import Engine
 from alir.plan import EVENT_WATERMARK, EVENTS, AnyStage, Plan
 from alir.rules import closed, full, join, lookup, merge, regroup, session, top
 from alir.rules.map import MAP, SCAN, UNION
 from alir.rules.work import Feed, Rule, Work
-
-_SORT_ABOVE = 10
 
 _RULES: Mapping[type, Rule] = {
     stages.Scan: SCAN,
@@ -40,28 +38,6 @@ class Update:
 
 def begin(engine: Engine, name: str, plan: Plan, feeds: Mapping[str, Feed]) -> Work:
     return Work(engine, name, plan, feeds, _RULES)
-
-
-def build(work: Work) -> int:
-    """Store every stage and the model from whole inputs. Returns the model's row count."""
-    is_large = any(work.engine.is_large(feed.table, _SORT_ABOVE) for feed in work.feeds.values())
-    order = ""
-    for stage in work.plan.stages:
-        column = _lookup_column(stage) if is_large else None
-        if stage.stored:
-            rows = f"SELECT {column_list(stage.columns)} FROM ({work.rule(stage).rows(work, stage, {})})"
-            work.engine.create(work.table(stage), rows + (f" ORDER BY {sql.name(column)}" if column else ""))
-        elif column and stage.id == work.plan.mirrored:
-            order = f" ORDER BY {sql.name(work.plan.mirror[column])}"
-    return work.engine.create(sql.public(work.name), f"SELECT * FROM {work.rows(work.plan.stages[-1].id)}{order}").rows
-
-
-def _lookup_column(stage: AnyStage) -> str | None:
-    """What to sort a stage by when it is built. Hashing has scattered its rows, and no range could skip them."""
-    if isinstance(stage, stages.Session):
-        return stage.start
-    keys = stage.pick(stage.keys) if isinstance(stage, stages.Merge | stages.Regroup | stages.Top) else ()
-    return next((key.name for key in (*(k for k in keys if k.is_time), *(k for k in keys if k.is_integer))), None)
 
 
 def recompute(work: Work) -> str:

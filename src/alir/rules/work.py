@@ -15,6 +15,7 @@ class Feed:
     """A table that a plan reads, already at its new state."""
 
     table: str
+    rows: int
     change: Change | None = None
     watermarks: tuple[str | None, str | None] = (None, None)
     """An event log's watermark before and after."""
@@ -43,6 +44,8 @@ class Work:
         """Stages whose change is only a query so far: its counts are upper limits, and it may cancel out."""
         self.near: dict[str, Bounds] = {}
         """Bounds on a stage's change, where its rule has already worked some out."""
+        self.part: tuple[str, str] | None = None
+        """While a stage is built in parts: the id of its input, and the condition on the rows of this part."""
         self._rules = rules
 
     def rule(self, stage: AnyStage) -> Rule:
@@ -60,7 +63,8 @@ class Work:
     def rows(self, id_: str, bounds: Bounds | None = None) -> str:
         stage = self.stages[id_]
         bounds = {name: span for name, span in (bounds or {}).items() if name in stage.names}
-        return self.stored(stage, bounds) if stage.stored else f"({self.rule(stage).rows(self, stage, bounds)})"
+        rows = self.stored(stage, bounds) if stage.stored else f"({self.rule(stage).rows(self, stage, bounds)})"
+        return f"(SELECT * FROM {rows} WHERE {self.part[1]})" if self.part and self.part[0] == id_ else rows
 
     def before(self, id_: str, bounds: Bounds) -> str:
         """The rows before the change, as a weighted relation: those of now, minus the change."""

@@ -65,7 +65,9 @@ def _stages(planned: Planned, plan: Plan, with_sql: bool) -> list[StagePlan]:
             listed[-1].sql.extend(recorder.take())
 
     feeds = {
-        table: Feed(sql.public(table), Change(sql.name(f"change of {table}"), 2, 1), ("old watermark", "new watermark"))
+        table: Feed(
+            sql.public(table), 2, Change(sql.name(f"change of {table}"), 2, 1), ("old watermark", "new watermark")
+        )
         for table in planned.inputs
     }
     maintain.update(maintain.begin(recorder, planned.model.name, plan, feeds), after_stage)

@@ -15,6 +15,7 @@ from alir.plan import Plan
 from alir.project.load import LATE, REJECTED
 from alir.results import Action, ModelRun
 from alir.rules import maintain
+from alir.rules.build import build
 from alir.rules.work import Feed, stage_prefix
 from alir.run.planning import Planned
 
@@ -36,7 +37,6 @@ class Version:
     """A table that models read, before and after this commit."""
 
     feed: Feed
-    rows: int
     before: int | None
     after: int
     replaced: bool = False
@@ -50,13 +50,14 @@ def source_versions(
     before = old.version if old else None
     feed = Feed(
         new.table,
+        new.rows,
         change if change and change.rows else None,
         (old.event_watermark if old else None, new.event_watermark),
     )
-    rejected = Feed(sql.public(name + REJECTED))
+    rejected = Feed(sql.public(name + REJECTED), new.rejected)
     return {
-        name: Version(feed, new.rows, before, new.version, change is None and before != new.version),
-        name + REJECTED: Version(rejected, new.rejected, before, new.version, before != new.version),
+        name: Version(feed, before, new.version, change is None and before != new.version),
+        name + REJECTED: Version(rejected, before, new.version, before != new.version),
     }
 
 
@@ -65,7 +66,7 @@ def stored_versions(warehouse: Warehouse) -> dict[str, Version]:
     for name, copy in warehouse.sources.items():
         versions |= source_versions(name, copy, copy, None)
     for name, model in warehouse.models.items():
-        versions[name] = Version(Feed(sql.public(name)), model.rows, model.version, model.version)
+        versions[name] = Version(Feed(sql.public(name), model.rows), model.version, model.version)
     return versions
 
 
@@ -112,7 +113,7 @@ class ModelUpdater:
             if attempt == Attempt.AS_WRITTEN:
                 rows = work.engine.create(sql.public(name), maintain.recompute(work)).rows
             else:
-                rows = maintain.build(work)
+                rows = build(work)
             result = ModelRun("full", reason=reason, inserted=rows, deleted=old.rows if old else 0)
         elif is_moved:
             update = maintain.update(work)
@@ -141,7 +142,7 @@ class ModelUpdater:
         if record != old:
             self.records[name] = record
         before = old.version if old else None
-        self.versions[name] = Version(Feed(sql.public(name), change), rows, before, record.version, bool(reason))
+        self.versions[name] = Version(Feed(sql.public(name), rows, change), before, record.version, bool(reason))
         return result, change
 
 
@@ -158,6 +159,6 @@ def _why_rebuild(old: ModelRecord | None, plan: Plan, inputs: Mapping[str, Versi
     if is_moved and not old.staged:
         return "its stages could not be built last time"
     changed = sum(max(c.inserts, c.deletes) for version in inputs.values() if (c := version.feed.change))
-    if changed > RECOMPUTE_ABOVE and 2 * changed > sum(version.rows for version in inputs.values()):
+    if changed > RECOMPUTE_ABOVE and 2 * changed > sum(version.feed.rows for version in inputs.values()):
         return "over half of what it reads changed"
     return None

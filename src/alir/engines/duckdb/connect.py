@@ -58,6 +58,9 @@ def _configure(connection: duckdb.DuckDBPyConnection, project: Project) -> Sessi
         "SET disabled_optimizers = 'projection_pullup'",
         f"SET file_search_path = {sql.text(str(project.root))}",
     ]
+    spill = f"{project.warehouse}.tmp"
+    if session.value("SELECT current_setting('temp_directory')") != spill:
+        settings.append(f"SET temp_directory = {sql.text(spill)}")
     if project.memory:
         settings.append(f"SET memory_limit = {sql.text(project.memory)}")
     session.execute("; ".join(settings))
@@ -89,12 +92,16 @@ def _create(path: Path) -> None:
 
 
 def _open(path: Path, write: bool, deadline: float, wait: float) -> duckdb.DuckDBPyConnection:
-    read_only, announced = not write, False
+    # Without the prefix, DuckDB would fetch an extension for a file of another kind, and open that too.
+    database, read_only, announced = f"duckdb:{path}", not write, False
     started = time.monotonic()
     while True:
         try:
-            return duckdb.connect(f"duckdb:{path}", read_only=read_only)
+            return duckdb.connect(database, read_only=read_only)
         except duckdb.Error as error:
+            if "Unique file handle conflict" in str(error) and database != str(path):
+                database = str(path)  # This program has it open under that name; share that.
+                continue
             holder = _holder(str(error))
             if holder is None:
                 problem = translate(error)
@@ -116,7 +123,7 @@ def _open(path: Path, write: bool, deadline: float, wait: float) -> duckdb.DuckD
 
 
 def _holder(message: str) -> str | None:
-    if "different configuration" in message:
+    if "different configuration" in message or "Unique file handle conflict" in message:
         return "another connection in this program"
     if held := re.search(r"Conflicting lock is held in (.*?\(PID \d+\))", message):
         return held[1]

@@ -74,7 +74,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
         self.connection = connection
         self.timezone = timezone
-        self._large: dict[tuple[str, int], bool] = {}
+        self._large: dict[str, bool] = {}
         _sessions.add(self)
         self.execute(
             "SET python_enable_replacements = false; SET enable_progress_bar = false; "
@@ -119,11 +119,11 @@ class Session:
     def counts(self, relation: str, *conditions: str) -> tuple[int, ...]:
         return self.row(f"SELECT {', '.join(f'count(*) FILTER ({c})' for c in conditions)} FROM {relation}")
 
-    def is_large(self, table: str, parts: int = 1) -> bool:
+    def is_large(self, table: str) -> bool:
         """Asked once for each table: the answer only chooses between two right ways."""
-        if (table, parts) not in self._large:
-            self._large[table, parts] = bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {parts * ROW_GROUP}"))
-        return self._large[table, parts]
+        if table not in self._large:
+            self._large[table] = bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {ROW_GROUP}"))
+        return self._large[table]
 
     def scratch(self, query: str) -> Table:
         table = f"temp.main._alir_{next(_counter)}"
@@ -140,6 +140,9 @@ class Session:
 
     def create(self, table: str, query: str) -> Table:
         return self._filled(table, f"CREATE OR REPLACE TABLE {table} AS {query}")
+
+    def append(self, table: str, query: str) -> int:
+        return self.execute(f"INSERT INTO {table} {query}")
 
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
         return find_bounds(self.rows, relation, columns, ROW_GROUP)
