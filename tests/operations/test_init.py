@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from tests.operations.support import cli, command
+from tests.operations.support import cli, command, sales
 from tests.support import Folder
 
 SHOP = """
@@ -101,3 +101,36 @@ def test_an_origin_without_data_writes_nothing(folder, monkeypatch, origin):
     monkeypatch.chdir(folder.path)
     assert cli(folder, "init", "new", "--from", origin).status == 2
     assert list(folder.path.iterdir()) == []
+
+
+def test_published_tables_are_left_out(folder, target):
+    other = f'{{ url = "{target.url}", table = "marts.By Day" }}'
+    sales(folder, f'[models.totals]\npublish = "{target.url}"\n[models.days]\npublish = {other}')
+    folder.model("days", "SELECT day FROM sales")
+    folder.run()
+    origin = target.path if target.kind == "sqlite" else target.url
+    assert "totals is left out" in cli(folder, "init", "new", "--from", origin).err
+    target.execute("CREATE TABLE mine (n INTEGER)")
+    assert list(proposed(folder, origin)[1]) == ["mine"]
+
+
+def test_published_files_are_left_out(folder):
+    sales(folder, '[models.totals]\npublish = "out/part_3.parquet"')
+    folder.run()
+    for part in (1, 2):
+        cli(folder, "query", "FROM totals", "-o", folder.path / f"out/part_{part}.parquet")
+    paths = [source["path"] for source in proposed(folder, folder.path / "out")[1].values()]
+    assert paths == ["../out/part_1.parquet", "../out/part_2.parquet"]
+
+
+def test_files_are_one_source_only_if_names_and_columns_are_alike(folder):
+    for month in (1, 2):
+        folder.write(f"in/orders_{month}.csv", f"n,qty\n{month},2\n")
+        folder.write(f"in/orders_items_{month}.csv", f"n,item\n{month},tea\n")
+    folder.write("in/table1.csv", "n,town\n1,Hill\n")
+    folder.write("in/table2.csv", "n,price\n1,2\n")
+    folder.write("in/a${B}.csv", "n,m\n1,2\n")
+    project, sources = proposed(folder, folder.path / "in")
+    assert sources["orders"]["path"] == "../in/orders_[0-9]*.csv"
+    loaded = {name: source.inserted for name, source in project.run().sources.items()}
+    assert loaded == {"orders": 2, "orders_items": 2, "table1": 1, "table2": 1, "a_b": 1}

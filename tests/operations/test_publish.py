@@ -16,6 +16,7 @@ from alir.publish import outbox
 from alir.run.follow import follow
 from alir.run.options import RunOptions
 from tests.operations.support import cli, sales
+from tests.support import Folder
 
 
 def publishing(folder, target):
@@ -265,3 +266,37 @@ def test_a_model_is_published_into_the_database_that_it_reads(folder, journal):
             shop.execute("INSERT INTO orders (qty) VALUES (2)")
             assert next(cycles).ok
             assert shop.execute("SELECT n FROM n").fetchall() == [(total,)]
+
+
+def test_a_second_project_on_one_target_is_pointed_out_but_a_restore_is_not(folder, target):
+    place = f"sqlite:///{target.path}" if target.kind == "sqlite" else target.url
+    other = Folder(folder.path / "other")
+    for project in (folder, other):
+        sales(project, f'[models.totals]\npublish = "{place}"')
+    assert folder.run().warnings == []
+    backup = (folder.path / "warehouse.duckdb").read_bytes()
+    sell(folder, "north", 1)
+    folder.run()
+    folder.write("warehouse.duckdb", backup)
+    assert folder.run().warnings == []
+    for project in (other, folder):
+        (warning,) = project.run().warnings
+        assert "two projects publish there" in warning
+        assert_equal(project, target)
+
+
+def test_a_second_project_on_one_parquet_file_is_pointed_out(folder):
+    other = Folder(folder.path / "other")
+    for project in (folder, other):
+        sales(project, f'[models.totals]\npublish = "{folder.path}/totals.parquet"')
+    assert folder.run().warnings == []
+    assert "two projects publish there" in other.run().warnings[0]
+
+
+def test_two_spellings_of_one_table_do_not_overwrite_each_other(folder, postgres):
+    second = f'[models.twin]\npublish = {{ url = "{postgres.url}", table = "public.totals" }}'
+    sales(folder, f'[models.totals]\npublish = "{postgres.url}"\n{second}')
+    folder.model("twin", "SELECT day FROM sales")
+    for _ in range(2):
+        assert '"totals" is published there too' in folder.pipeline.run().published["twin"].error
+        assert_equal(folder, postgres)

@@ -10,7 +10,7 @@ import msgspec
 from alir.change import Change
 from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord
-from alir.errors import AlirError, ProjectError
+from alir.errors import AlirError
 from alir.project.load import Model, Project
 from alir.publish import outbox
 from alir.publish.targets import Target, find_targets
@@ -45,14 +45,14 @@ def deliver(
     targets = find_targets(project)
     wanted = [name for name in targets if name in names and name in models]
     records = outbox.committed(warehouse.session) if wanted else {}
-    results = {}
+    results, placed = {}, dict[str, str]()
     for name in wanted:
         target, started = targets[name], time.perf_counter()
         try:
             for other in targets:
                 if other != name and targets[other].place == target.place:
-                    raise ProjectError(f'the model "{other}" is published there too. Give each a place of its own.')
-            result = _catch_up(warehouse, target, models[name], records.get(name), wait, warn)
+                    raise outbox.shared_with(other)
+            result = _catch_up(warehouse, target, models[name], records.get(name), placed, wait, warn)
         except Exception as error:
             log.debug("publishing %s failed", name, exc_info=error)
             message = (
@@ -75,6 +75,7 @@ def _catch_up(
     target: Target,
     model: ModelRecord,
     record: outbox.PublishRecord | None,
+    placed: dict[str, str],
     wait: float,
     warn: Callable[[str], None],
 ) -> Publication:
@@ -82,8 +83,9 @@ def _catch_up(
     if record is None or record.version != model.version:  # `publish` was added to a model already built.
         with session.transaction():
             record = outbox.add(warehouse, name, model, None)
-    delivery = outbox.Delivery(session, name, model, record)
-    result = target.send(delivery, wait, lambda message: warn(f'model "{name}": {message}'))
+    delivery = outbox.Delivery(session, name, model, record, placed, lambda text: warn(f'model "{name}": {text}'))
+    result = target.send(delivery, wait)
+    placed[record.token] = name
     if result.changed or record.delivered != record.token:
         done = msgspec.structs.replace(record, earlier=(), waiting=0, delivered=record.token, delivered_at=time.time())
         with session.transaction():

@@ -2,9 +2,11 @@
 
 A target's version is a random token and not a count. A warehouse that was deleted, or restored from a backup,
 counts through the same numbers again with other rows; it never draws the same token.
+All tokens of one model start alike, which tells a restored warehouse from another project's.
 """
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -14,6 +16,7 @@ from alir.change import Change, net, weighted
 from alir.engines.duckdb.session import Session
 from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord
+from alir.errors import ProjectError
 
 KIND = "publish"
 SMALL = 10_000
@@ -21,6 +24,7 @@ SMALL = 10_000
 
 _STEP = "_alir_step"
 _RECENT = 16
+_FAMILY = 16
 
 
 class PublishRecord(msgspec.Struct, kw_only=True, frozen=True):
@@ -44,7 +48,7 @@ def add(warehouse: Warehouse, name: str, new: ModelRecord, change: Change | None
     """Give the model's new version a token. Without a change, its target will get all rows."""
     old, before = warehouse.records(KIND, PublishRecord).get(name), warehouse.models.get(name)
     record = PublishRecord(
-        token=os.urandom(16).hex(),
+        token=(old.token if old else os.urandom(_FAMILY).hex())[:_FAMILY] + os.urandom(8).hex(),
         version=new.version,
         delivered=old.delivered if old else None,
         delivered_at=old.delivered_at if old else None,
@@ -81,6 +85,10 @@ def committed(session: Session) -> dict[str, PublishRecord]:
     return {name: msgspec.json.decode(record, type=PublishRecord) for name, record in found}
 
 
+def shared_with(other: str) -> ProjectError:
+    return ProjectError(f'the model "{other}" is published there too. Give each a place of its own.')
+
+
 @dataclass(frozen=True)
 class Delivery:
     """One model, as its target should hold it."""
@@ -89,10 +97,23 @@ class Delivery:
     name: str
     model: ModelRecord
     record: PublishRecord
+    placed: Mapping[str, str]
+    """The models that this run has found or put in their targets, by token."""
+    warn: Callable[[str], None]
 
     @property
     def relation(self) -> str:
         return sql.public(self.name)
+
+    def check_replaced(self, token: str) -> None:
+        """Called before a target that holds `token` is overwritten."""
+        if token in self.placed:  # Two spellings of one place.
+            raise shared_with(self.placed[token])
+        if token[:_FAMILY] != self.record.token[:_FAMILY]:
+            self.warn(
+                "its target holds rows from another warehouse or model, which are replaced. That is expected once, "
+                "after a rename or a fresh start. If it repeats, two projects publish there: give each its own place."
+            )
 
     def since(self, token: str) -> Change | None:
         """What a target that holds `token` lacks, if the outbox knows."""

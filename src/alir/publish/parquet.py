@@ -45,8 +45,13 @@ def _encoding(session: Session, column: Column) -> Encoding:
 
 def send_to_file(delivery: Delivery, path: Path) -> Publication:
     session, token = delivery.session, delivery.record.token
-    if path.exists() and _version(session, path) == token:
-        return Publication(reason="up to date")
+    if path.exists():
+        held = published_version(session, path)
+        if held is None:
+            raise AlirError("a file is there that alir did not create. Move it away, or publish to another path.")
+        if held == token:
+            return Publication(reason="up to date")
+        delivery.check_replaced(held)
     # The warehouse's lock lets one run write here at a time, so a killed run's draft is simply reused.
     draft = path.with_name(f".{path.name}.alir-draft")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,14 +68,13 @@ def send_to_file(delivery: Delivery, path: Path) -> Publication:
     return Publication(action="full", inserted=rows, reason="the file is written whole")
 
 
-def _version(session: Session, path: Path) -> str:
+def published_version(session: Session, path: Path) -> str | None:
+    """None for a file that alir did not publish."""
     try:
         found = path.is_file() and session.rows(
             f"SELECT decode(value) FROM parquet_kv_metadata({sql.text(glob.escape(str(path)))}) "
             f"WHERE key = {sql.typed(_VERSION, 'BLOB')}"
         )
     except EngineError:
-        found = False
-    if not found:
-        raise AlirError("a file is there that alir did not create. Move it away, or publish to another path.")
-    return str(found[0][0])
+        return None
+    return str(found[0][0]) if found else None

@@ -58,6 +58,18 @@ def open_postgres(session: Session, url: str, table: str, wait: float) -> Iterat
         raise AlirError(" ".join(str(error).split()).rstrip(".") + ".") from error
 
 
+def published_tables(url: str) -> list[str]:
+    """Named as a source's `table` would name them: with a schema only if the search path misses it."""
+    with closing(need("psycopg", "postgres").connect(libpq_url(url), autocommit=True)) as connection:
+        found = connection.execute(
+            "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE nspname || '.' END || relname "
+            "FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE conname = %s",
+            [MARK],
+        )
+        return [name for (name,) in found]
+
+
 def _scalar_type(type_: str) -> str | None:
     decimal = type_.startswith("DECIMAL(") and type_.endswith(")")
     return type_.replace("DECIMAL", "numeric") if decimal else _TYPES.get(type_)

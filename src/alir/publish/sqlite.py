@@ -14,6 +14,13 @@ from alir.publish.encoding import Encoding, as_text
 from alir.publish.tables import COPIES, MARK, VERSIONS, Held
 
 _BATCH = 50_000
+_MARKED = f"CONSTRAINT {MARK} CHECK"
+
+
+def published_tables(path: Path) -> list[str]:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+        found = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND instr(sql, ?)", [_MARKED])
+        return [name for (name,) in found]
 
 
 @contextmanager
@@ -65,7 +72,7 @@ class SqliteTable:
             return str(found[0][0]) if found else None
 
         made = definition(self.table)
-        if made is None or f"CONSTRAINT {MARK} CHECK" not in made:
+        if made is None or _MARKED not in made:
             return None if made is None else Held(ours=False)
         token = (
             definition(VERSIONS) and self._run(f"SELECT version FROM {VERSIONS} WHERE name = ?", self.table).fetchall()

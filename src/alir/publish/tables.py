@@ -1,6 +1,6 @@
 """Catching up a table in another database: its rows and its version change in one transaction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -59,7 +59,7 @@ def definitions(encodings: Sequence[Encoding]) -> list[str]:
     return [f"{sql.name(encoding.name)} {encoding.type}" for encoding in encodings]
 
 
-def send_to_table(delivery: Delivery, target: TableTarget, warn: Callable[[str], None]) -> Publication:
+def send_to_table(delivery: Delivery, target: TableTarget) -> Publication:
     # Looking first takes no write lock, so a run with nothing to send does not disturb the application.
     if _is_current(delivery, _look(target)):
         return Publication(reason="up to date")
@@ -67,7 +67,9 @@ def send_to_table(delivery: Delivery, target: TableTarget, warn: Callable[[str],
         held = _look(target)
         if _is_current(delivery, held):
             return Publication(reason="up to date")
-        sent = _send_change(delivery, target, held, warn) if held else None
+        if held and held.token:
+            delivery.check_replaced(held.token)
+        sent = _send_change(delivery, target, held) if held else None
         sent = sent or _send_all(delivery, target, held)
         target.stamp(delivery.record.token)
     return sent
@@ -91,9 +93,7 @@ def _columns(encodings: Sequence[Encoding]) -> Columns:
     return tuple(Column(encoding.name, encoding.type) for encoding in encodings)
 
 
-def _send_change(
-    delivery: Delivery, target: TableTarget, held: Held, warn: Callable[[str], None]
-) -> Publication | None:
+def _send_change(delivery: Delivery, target: TableTarget, held: Held) -> Publication | None:
     """None if the change is not enough to make the table right."""
     change, columns = delivery.since(held.token or ""), delivery.model.columns
     if change is None:
@@ -109,7 +109,7 @@ def _send_change(
     )
     emptied = not held.has_rows and delivery.model.rows - change.inserts + change.deletes > 0
     if emptied or (change.deletes and target.delete(gone, encodings) != change.deletes):
-        warn("the published table was edited by something else, so all its rows are written again.")
+        delivery.warn("the published table was edited by something else, so all its rows are written again.")
         return None
     if change.inserts:
         target.insert(f"(SELECT * FROM {change.sql} WHERE {WEIGHT} > 0)", encodings)

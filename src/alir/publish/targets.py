@@ -1,6 +1,5 @@
 """Where each model is published. A kind's driver is imported when it is used."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,34 +30,34 @@ class Target:
         """Equal for two models that would overwrite each other."""
         if self.settings.kind == "postgresql":
             return (self.settings.url, self.table)
-        return (self._path, self.table.lower() if self.settings.kind == "sqlite" else None)
+        return (self.path, self.table.lower() if self.settings.kind == "sqlite" else None)
 
     @property
-    def _path(self) -> Path:
+    def path(self) -> Path:
         if self.settings.kind == "parquet":
             return (self.project.root / Path(self.settings.url).expanduser()).resolve()
         from alir.drivers.urls import sqlite_path
 
         return sqlite_path(self.settings.url, self.project.root).resolve()
 
-    def send(self, delivery: Delivery, wait: float, warn: Callable[[str], None]) -> Publication:
+    def send(self, delivery: Delivery, wait: float) -> Publication:
         from alir.publish.tables import send_to_table
 
         if self.settings.kind == "postgresql":
             from alir.publish.postgres import open_postgres
 
             with open_postgres(delivery.session, self.settings.url, self.table, wait) as remote:
-                return send_to_table(delivery, remote, warn)
-        if self._path == self.project.warehouse:  # Opening and closing it here would drop the run's lock.
+                return send_to_table(delivery, remote)
+        if self.path == self.project.warehouse:  # Opening and closing it here would drop the run's lock.
             raise ProjectError("that file is the warehouse. Publish to another one.")
         if self.settings.kind == "sqlite":
             from alir.publish.sqlite import open_sqlite
 
-            with open_sqlite(delivery.session, self._path, self.table, wait) as local:
-                return send_to_table(delivery, local, warn)
+            with open_sqlite(delivery.session, self.path, self.table, wait) as local:
+                return send_to_table(delivery, local)
         from alir.publish.parquet import send_to_file
 
-        return send_to_file(delivery, self._path)
+        return send_to_file(delivery, self.path)
 
 
 def find_targets(project: Project) -> dict[str, Target]:

@@ -7,8 +7,9 @@ from alir.change import RESERVED
 from alir.drivers.urls import kind_of, sqlite_path
 from alir.errors import AlirError, ProjectError
 from alir.project.environment import expand, find_secrets, redact
+from alir.publish import postgres, sqlite
 from alir.run.starter.cursors import follows_edits, time_cursor
-from alir.run.starter.draft import Proposal, seen_from
+from alir.run.starter.draft import Proposal, left_out, seen_from
 from alir.sources.database import Survey, survey
 
 PASSWORD = "DATABASE_PASSWORD"
@@ -27,12 +28,20 @@ def propose_tables(root: Path, url: str, notes: list[str]) -> list[Proposal]:
         url = f"sqlite:///{seen_from(root, path)}"
     try:
         tables = [t for t in survey(real, Path.cwd()) if not t.name.rpartition(".")[2].startswith(RESERVED)]
+        published = _published(real)
     except Exception as error:
         raise AlirError(redact(f"--from: {error}", find_secrets(real))) from None
     if any("${" not in secret and "%24%7B" not in secret for secret in find_secrets(url)):
         url = redact(url).replace("***", f"${{{PASSWORD}}}")
         notes.append(f"The password is not stored. Before a run: export {PASSWORD}=... (as it is written in the URL)")
-    return [_propose(table, url) for table in tables]
+    notes += [left_out(table.name) for table in tables if table.name in published]
+    return [_propose(table, url) for table in tables if table.name not in published]
+
+
+def _published(url: str) -> list[str]:
+    if kind_of(url) == "sqlite":
+        return sqlite.published_tables(sqlite_path(url, Path.cwd()).resolve())
+    return postgres.published_tables(url) if kind_of(url) == "postgresql" else []
 
 
 def _propose(table: Survey, url: str) -> Proposal:

@@ -35,6 +35,10 @@ class Proposal:
         self.lines.append(f"{setting} = {json.dumps(value, ensure_ascii=False)}")
 
 
+def left_out(name: str) -> str:
+    return f"{name} is left out, because alir published it."
+
+
 def seen_from(root: Path, path: Path) -> str:
     """Relative if the data lies in or beside the project, so that the two can move together."""
     return Path(os.path.relpath(path, root)).as_posix() if path.is_relative_to(root.parent) else path.as_posix()

@@ -12,10 +12,12 @@ from alir.engines.duckdb.warehouse import open_warehouse
 from alir.errors import AlirError
 from alir.project.file_settings import FileSettings
 from alir.project.load import Project
+from alir.publish.parquet import published_version
 from alir.run.options import RunOptions
 from alir.run.reading import Reader, Sources
 from alir.run.starter.cursors import time_cursor, words
-from alir.run.starter.draft import Proposal, seen_from
+from alir.run.starter.draft import Proposal, left_out, seen_from
+from alir.sources.database.links import lone_session
 
 READ_WHOLE = 50_000_000
 """Up to this many bytes are read in full, which is the only way to know that a key is unique."""
@@ -27,24 +29,49 @@ _MONTHS = (
 _VARYING = re.compile(rf"(?i)((\d+|(?<![a-z])({_MONTHS})(?![a-z]))[-_. T]?)*(\d+|(?<![a-z])({_MONTHS})(?![a-z]))")
 
 
-def propose_files(root: Path, origin: Path) -> list[Proposal]:
+def propose_files(root: Path, origin: Path, notes: list[str]) -> list[Proposal]:
     base = origin if origin.is_dir() else origin.parent
     found = [path.relative_to(base) for path in (sorted(base.rglob("*")) if origin.is_dir() else [origin])]
     files = [path for path in found if _DATA.search(path.name) and (base / path).is_file() and not _is_hidden(path)]
+    with lone_session() as session:
+        published = [path for path in files if path.suffix == ".parquet" and published_version(session, base / path)]
+    notes += [left_out(path.as_posix()) for path in published]
     proposals = []
-    for pattern, members in _families(files).items():
-        # A pattern that would take in another family's files too falls back to plain names.
-        clean = len(members) > 1 and set(members) == {path for path in files if _matches(path, pattern)}
-        for part, paths in ({pattern: members} if clean else {_exact(path): [path] for path in members}).items():
-            name = _DATA.sub("", part).replace("*", "").strip("/-_. ").rpartition("/")[2] or base.name
-            proposal = Proposal(name)
-            why = f"{len(paths)} files are named alike. Any new one that matches is loaded too." if clean else ""
-            shown = glob.escape(seen_from(root, base))
-            proposal.set("path", part if shown == "." else f"{shown}/{part}", why)
-            size = sum((base / path).stat().st_size for path in paths)
-            _look_inside(proposal, f"{glob.escape(str(base))}/{part}", whole=size <= READ_WHOLE)
-            proposals.append(proposal)
+    for family, members in _families([path for path in files if path not in published]).items():
+        pattern = _pattern(family, members, files)
+        if pattern and _alike(base, members[0], members[-1]):
+            proposals.append(_propose(root, base, family, pattern, members))
+        else:
+            proposals += [_propose(root, base, path.as_posix(), _exact(path), [path]) for path in members]
     return proposals
+
+
+def _propose(root: Path, base: Path, title: str, pattern: str, paths: list[Path]) -> Proposal:
+    proposal = Proposal(_DATA.sub("", title).replace("*", "").strip("/-_. ").rpartition("/")[2] or base.name)
+    why = f"{len(paths)} files are named alike. Any new one that matches is loaded too." if len(paths) > 1 else ""
+    shown = _exact(Path(seen_from(root, base)))
+    proposal.set("path", pattern if shown == "." else f"{shown}/{pattern}", why)
+    size = sum((base / path).stat().st_size for path in paths)
+    _look_inside(proposal, f"{_exact(base)}/{pattern}", whole=size <= READ_WHOLE)
+    return proposal
+
+
+def _pattern(family: str, members: list[Path], files: list[Path]) -> str | None:
+    """The loosest that takes in no other family: `orders_*.csv` would also match `orders_items_1.csv`."""
+    if len(members) == 1:
+        return None
+    patterns = (family.replace("*", part) for part in ("*", "[0-9]*", "*[0-9]", "[0-9]*[0-9]"))
+    return next((p for p in patterns if set(members) == {path for path in files if _matches(path, p)}), None)
+
+
+def _alike(base: Path, *paths: Path) -> bool:
+    """`table1.csv` and `table2.csv` may be two tables. They are one if they share most of the fewer columns."""
+    names = []
+    for path in paths:
+        trial = Proposal("trial")
+        _look_inside(trial, _exact(base / path), whole=False)
+        names.append({words(column.name) for column in trial.columns})
+    return not all(names) or 2 * len(set.intersection(*names)) > min(map(len, names))
 
 
 def _is_hidden(path: Path) -> bool:
@@ -52,7 +79,8 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _exact(path: Path) -> str:
-    return glob.escape(path.as_posix())
+    """A pattern for this path alone, in which settings find no `${NAME}` either."""
+    return glob.escape(path.as_posix()).replace("${", "[$]{")
 
 
 def _matches(path: Path, pattern: str) -> bool:

@@ -34,11 +34,11 @@ def propose_project(root: Path, origin: str) -> Draft:
         inside = [p for p in sorted(path.glob("*")) if p.suffix in _DATABASES] if path.is_dir() else [path]
         databases = [file for file in inside if file.is_file() and _is_sqlite(file)]
         proposals = [table for file in databases for table in propose_tables(root, f"sqlite:///{file}", notes)]
-        proposals += propose_files(root, path)
+        proposals += propose_files(root, path, notes)
     if not proposals:
         raise ProjectError(
             f"--from: {redact(origin)} holds no table that you may read, "
-            "and no CSV, TSV, JSON Lines, Parquet or Excel file."
+            f"and no CSV, TSV, JSON Lines, Parquet or Excel file. {' '.join(notes)}".rstrip()
         )
     taken: set[str] = set()
     for proposal in proposals:
