@@ -1,6 +1,7 @@
 """`alir query` only reads, and gives values exactly."""
 
 import csv
+import gzip
 import io
 import json
 from decimal import Decimal
@@ -158,3 +159,21 @@ def test_output_never_replaces_the_project(empty, name):
     before = {path: path.read_bytes() for path in empty.path.iterdir()}
     assert cli(empty, "query", "SELECT 1", "--output", empty.path / name).status == 2
     assert {path: path.read_bytes() for path in empty.path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["sales.csv", "totals.parquet"])
+def test_output_never_replaces_a_source_or_a_published_file(folder, name):
+    sales(folder, '[models.totals]\npublish = "totals.parquet"')
+    folder.run()
+    before = (folder.path / name).read_bytes()
+    assert cli(folder, "query", "SELECT 1", "-o", folder.path / name).status == 2
+    assert (folder.path / name).read_bytes() == before
+
+
+def test_an_output_file_is_what_its_ending_says(empty):
+    for name, text in {"a.csv.gz": b"n\n1\n", "a.jsonl.gz": b'{"n":1}\n'}.items():
+        cli(empty, "query", "SELECT 1 AS n", "-o", empty.path / name)
+        assert gzip.decompress((empty.path / name).read_bytes()) == text
+    for name in ("a.xlsx", "a.tsv.gz"):
+        assert cli(empty, "query", "SELECT 1", "-o", empty.path / name).status == 2
+        assert not (empty.path / name).exists()

@@ -1,9 +1,11 @@
 """Where the rows of `alir query` go."""
 
+import gzip
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
-from typing import cast
+from typing import IO, cast
 
 import click
 
@@ -15,12 +17,13 @@ from alir.run.output import check_output, replacing
 
 ON_SCREEN = 1000
 _SUFFIXES = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}
+_NOT_CSV = (".xlsx", ".xls", ".tsv", ".html", ".db", ".sqlite", ".duckdb", ".arrow", ".zip", ".zst", ".bz2", ".xz")
 
 
 def query_command(console: Console, sql: str, format_: str | None, output: Path | None, raw: bool) -> None:
     output = None if str(output) == "-" else output
     if output:
-        format_ = format_ or _SUFFIXES.get(output.suffix.lower(), "csv")
+        format_ = format_ or _format_of(output)
     elif console.json:
         if format_:
             raise click.UsageError("--json and --format both choose what is printed. Drop one, or add --output.")
@@ -42,11 +45,20 @@ def query_command(console: Console, sql: str, format_: str | None, output: Path 
                 rows.write(console.out.buffer)
             return
         with replacing(output) as file:
-            rows.write(file)
+            packed = output.suffix.lower() == ".gz"
+            with gzip.GzipFile("", "wb", 6, file) if packed else nullcontext(file) as stream:
+                rows.write(cast(IO[bytes], stream))
     if console.json:
         console.document({"ok": True, "output": str(output), "columns": rows.columns, "written": rows.rows})
     else:
         console.note("wrote", f"{count(rows.rows, 'row')} to {output}", "green")
+
+
+def _format_of(output: Path) -> str:
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix
+    if suffix in _NOT_CSV:
+        raise click.UsageError(f"alir writes no {suffix} files. End the name in .csv, .jsonl, .json or .parquet.")
+    return _SUFFIXES.get(suffix, "csv")
 
 
 def _table(console: Console, project: Project, sql: str) -> list[str]:

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from alir.errors import AlirError, ProjectError
+from alir.project.file_settings import FileSettings
 from alir.project.load import SETTINGS_FILE, Project
+from alir.publish.targets import find_targets
 
 
 def check_output(project: Project, path: Path) -> None:
@@ -19,6 +21,8 @@ def check_output(project: Project, path: Path) -> None:
         warehouse.with_name(f"{warehouse.name}.wal"): "the warehouse's log",
         project.root / SETTINGS_FILE: "the project's settings",
         **{project.root / model.file: "a model" for model in project.models.values()},
+        **_published_files(project),
+        **(_source_files(project) if path.is_file() else {}),
     }
     for other, what in kept.items():
         if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
@@ -30,6 +34,22 @@ def check_output(project: Project, path: Path) -> None:
             raise ProjectError(f"{path} is a database. Choose another file for the output.")
     if not path.parent.is_dir():
         raise ProjectError(f"cannot write {path}: there is no folder {path.parent}. Create it first.")
+
+
+def _published_files(project: Project) -> dict[Path, str]:
+    files = (target for target in find_targets(project).values() if target.settings.kind != "postgresql")
+    return {target.path: f'where the model "{target.model}" is published' for target in files}
+
+
+def _source_files(project: Project) -> dict[Path, str]:
+    from alir.sources.files.store import LocalStore
+
+    return {
+        Path(file.location): f'read by the source "{name}"'
+        for name, settings in project.sources.items()
+        if isinstance(settings, FileSettings) and "://" not in settings.path
+        for file in LocalStore(settings.path, project).files()
+    }
 
 
 @contextmanager
