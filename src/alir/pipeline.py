@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alir.results import ExplainResult, RunResult, StatusResult, VerifyResult
+from alir.run.arguments import check_flags, check_texts, seconds
 from alir.run.options import RunOptions
 
 if TYPE_CHECKING:
@@ -22,9 +23,9 @@ class Pipeline:
     `ProjectError`, and a warehouse that cannot be used raises `AlirError`.
     """
 
-    def __init__(self, folder: str | Path = ".", *, wait: float = 60.0) -> None:
+    def __init__(self, folder: str | Path = ".", *, wait: str | float | timedelta = 60.0) -> None:
         self._folder = Path(folder).expanduser().resolve()
-        self._wait = wait
+        self._wait = seconds(wait, "wait")
 
     def __repr__(self) -> str:
         return f"Pipeline({str(self._folder)!r})"
@@ -41,29 +42,30 @@ class Pipeline:
         """Load what changed and update the models: all of them, or those around `names`."""
         from alir.run.cycle import run_cycle
 
+        check_flags(full_refresh=full_refresh, reconcile=reconcile, allow_deletes=allow_deletes, dry_run=dry_run)
         options = RunOptions(names, full_refresh, reconcile, allow_deletes, dry_run, self._wait, progress=progress)
-        with self._sources() as sources:
+        with self._sources(*names) as sources:
             return run_cycle(sources, options).result
 
     def verify(self, *names: str) -> VerifyResult:
         """Compare models with a recompute, and copies with their sources. Writes nothing."""
         from alir.run.verify import verify
 
-        with self._sources() as sources:
+        with self._sources(*names) as sources:
             return verify(sources, names, self._wait)
 
     def explain(self, *names: str, sql: bool = False) -> ExplainResult:
         """How each source and model is kept up to date, and why. `sql` adds the statements."""
         from alir.run.explain import explain
 
-        with self._sources() as sources:
+        with self._sources(*names) as sources:
             return explain(sources, names, self._wait, sql)
 
     def status(self, *names: str, max_lag: str | float | timedelta | None = None, runs: int = 10) -> StatusResult:
         """Watermarks, lag, row counts and recent runs. With `max_lag`, `ok` is false if a source is further behind."""
         from alir.run.status import status
 
-        with self._sources() as sources:
+        with self._sources(*names) as sources:
             return status(sources, names, self._wait, max_lag, runs)
 
     def query(self, sql: str) -> "pyarrow.Table":
@@ -79,14 +81,15 @@ class Pipeline:
         from alir.run.status import check_names
         from alir.sources.database import drop_slot
 
-        with self._sources() as sources:
+        with self._sources(source) as sources:
             check_names([source], sources.project.sources)
             return drop_slot(source, sources.project)
 
     @contextmanager
-    def _sources(self) -> Iterator["Sources"]:
+    def _sources(self, *names: str) -> Iterator["Sources"]:
         from alir.project.load import load_project
         from alir.run.reading import Sources
 
+        check_texts(names)
         with closing(Sources(load_project(self._folder))) as sources:
             yield sources

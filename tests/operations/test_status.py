@@ -88,3 +88,15 @@ def test_a_replication_slot_is_shown_and_can_be_dropped(folder, postgres):
     assert details["retained_wal_bytes"] >= 0
     assert cli(folder, "drop-slot", "t").status == 0
     assert postgres.rows(slots) == []
+
+
+def test_the_lag_of_a_model_is_that_of_the_sources_it_reads(folder):
+    sales(folder, '[sources.other]\npath = "sales.csv"')
+    folder.model("best", "SELECT max(total) AS total FROM totals")
+    folder.model("calm", "SELECT shop FROM other")
+    assert cli(folder, "status", "best", "--max-lag", "1h").status == 1
+    folder.run()
+    done = cli(folder, "status", "best", "--max-lag", "1h", "--json")
+    assert (done.status, list(done.json["sources"])) == (1, ["sales"])
+    assert cli(folder, "status", "calm", "--max-lag", "1h").status == 0
+    assert "Nothing has been loaded" not in cli(folder, "status", "best").out

@@ -74,11 +74,12 @@ def status_lines(result: StatusResult) -> list[str]:
         for name, source in result.sources.items()
         if (shown := details_of(source.details))
     ]
+    loaded = any(s.loaded for s in result.sources.values()) or any(m.built for m in result.models.values())
     errors = [textwrap.indent(printable(message), "  ") for message in result.errors]
     blocks = [_table(sources) + details, _table(models), _table(targets), _table(runs)]
     if errors:
         blocks.append([style("Last errors:", fg="red", bold=True), *errors])
-    if not any(source.checked_at for source in result.sources.values()) and not result.errors:
+    if not loaded and not result.errors:
         blocks.append(["Nothing has been loaded yet. `alir run` does that."])
     return [line for block in blocks if block for line in ("", *block)][1:]
 

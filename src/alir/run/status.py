@@ -9,12 +9,12 @@ from zoneinfo import ZoneInfo
 from alir.engines.duckdb.warehouse import Warehouse, open_warehouse
 from alir.engines.records import RunRecord, SourceRecord
 from alir.errors import ProjectError
-from alir.project.durations import parse_duration
 from alir.project.load import LATE, REJECTED, Project
 from alir.project.validation import nearest
 from alir.publish.outbox import KIND, PublishRecord
 from alir.publish.targets import find_targets
 from alir.results import ModelStatus, RunSummary, SourceStatus, StatusResult, TargetStatus
+from alir.run.arguments import seconds
 from alir.run.reading import Sources, describe_failure
 
 _GROUPS = ("sources", "models", "published")
@@ -29,14 +29,14 @@ def check_names(names: Iterable[str], known: Collection[str]) -> None:
 def status(
     sources: Sources, names: Sequence[str], wait: float, max_lag: str | float | timedelta | None, runs: int
 ) -> StatusResult:
-    project, limit = sources.project, _seconds(max_lag)
+    project, limit = sources.project, None if max_lag is None else seconds(max_lag, "max_lag")
     check_names(names, [*project.sources, *project.models])
     with open_warehouse(project, write=False, wait=wait) as warehouse:
         state = _State(project, warehouse)
     # Probes reach other servers, so they come after the warehouse is free.
-    copies = {}
+    copies, watched = {}, names if limit is None else state.with_inputs(names)
     for name in project.sources:
-        if not names or name in names:
+        if not names or name in watched:
             found = state.source(name)
             stale = limit is not None and (found.lag_seconds is None or found.lag_seconds > limit)
             probed = _probe(sources, name, warehouse.sources[name]) if found.loaded else {}
@@ -47,17 +47,9 @@ def status(
         sources=copies,
         models={name: state.model(name) for name in models},
         published={name: state.target(name, t.shown) for name, t in find_targets(project).items() if name in models},
-        runs=[state.summary(run) for run in state.runs[:runs]],
+        runs=[state.summary(run) for run in state.runs[: max(runs, 0)]],
         now=state.now.isoformat(timespec="seconds"),
     )
-
-
-def _seconds(max_lag: str | float | timedelta | None) -> float | None:
-    try:
-        length = parse_duration(max_lag, "max_lag") if isinstance(max_lag, str) else max_lag
-    except ValueError as error:
-        raise ProjectError(f"{error}.") from None
-    return length.total_seconds() if isinstance(length, timedelta) else length
 
 
 def _probe(sources: Sources, name: str, copy: SourceRecord) -> dict[str, Any]:
@@ -74,6 +66,16 @@ class _State:
         self._zone: tzinfo = UTC if project.timezone == "UTC" else ZoneInfo(project.timezone)
         self.runs = warehouse.runs()
         self.now = datetime.now(self._zone)
+
+    def with_inputs(self, names: Iterable[str]) -> set[str]:
+        """With all that they read, directly or not. A model that was never built may read any source."""
+        found, left = set(), list(names)
+        while left:
+            name = left.pop().removesuffix(LATE).removesuffix(REJECTED)
+            if name not in found and name in self._project.models:
+                left += self._models[name].reads if name in self._models else self._project.sources
+            found.add(name)
+        return found
 
     def source(self, name: str) -> SourceStatus:
         record, error = self._sources.get(name), self._last_error("sources", name)
