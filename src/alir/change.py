@@ -47,10 +47,19 @@ class Column:
         """A range of values can be written as literals, and skips stored rows."""
         return self.is_exact_number or self.is_time or self.type in ("VARCHAR", "UUID")
 
+    def holding(self, value: str) -> str:
+        """A select item that gives `value` this name and exactly this type. A cast alone keeps a collation."""
+        cast = f"CAST({value} AS {self.type})"
+        return f"{f'decode(encode({cast}))' if self.type == 'VARCHAR' else cast} AS {sql.name(self.name)}"
+
     def identity(self, alias: str = "") -> str:
-        """An expression that is equal only for identical values: SQL holds '1 month' equal to '30 days'."""
+        """An expression that is equal only for identical values.
+
+        SQL holds '1 month' equal to '30 days', and text inside a list or struct may carry a collation.
+        """
         column = sql.names([self.name], alias)
-        return f"CAST({column} AS VARCHAR)" if "INTERVAL" in self.type or "VARIANT" in self.type else column
+        is_loose = self.type != "VARCHAR" and any(word in self.type for word in ("INTERVAL", "VARIANT", "VARCHAR"))
+        return f"CAST({column} AS VARCHAR)" if is_loose else column
 
 
 Columns: TypeAlias = tuple[Column, ...]
@@ -99,10 +108,6 @@ def within(bounds: Bounds, alias: str = "") -> str:
 
 def column_list(columns: Iterable[Column], alias: str = "") -> str:
     return sql.names((column.name for column in columns), alias)
-
-
-def cast_list(columns: Iterable[Column]) -> str:
-    return ", ".join(f"CAST({sql.name(c.name)} AS {c.type}) AS {sql.name(c.name)}" for c in columns)
 
 
 def no_rows(columns: Iterable[Column]) -> str:

@@ -142,3 +142,12 @@ def test_a_wall_time_that_the_clocks_skipped_still_finds_its_match():
         case.run("INSERT INTO l VALUES ('2026-03-08 02:30')")
         case.run("INSERT INTO r VALUES ('2026-03-08 03:30')")
         assert case.rows() == [(1,)]
+
+
+def test_a_collation_does_not_hide_an_edit():
+    with harness(
+        "SELECT s COLLATE NOCASE AS s FROM t", "SELECT [s COLLATE NOCASE] FROM t", tables={"t": "s VARCHAR"}
+    ) as case:
+        case.run("INSERT INTO t VALUES ('Z')")
+        case.run("UPDATE t SET s = 'z'")
+        assert (case.rows("m0"), case.rows("m1")) == ([("z",)], [(["z"],)])

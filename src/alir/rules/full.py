@@ -1,14 +1,14 @@
 """Recompute the stage and emit the difference, so that later stages stay incremental."""
 
 from alir import sql
-from alir.change import Bounds, Change, cast_list, difference, no_rows
+from alir.change import Bounds, Change, difference, no_rows
 from alir.plan import Full
 from alir.rules.work import Rule, Work
 
 
 def _rows(work: Work, stage: Full, _bounds: Bounds) -> str:
     query = sql.defining({id_: f"SELECT * FROM {work.rows(id_)}" for id_ in stage.inputs}, stage.query)
-    return f"SELECT {cast_list(stage.columns)} FROM ({query})"
+    return f"SELECT {', '.join(c.holding(sql.name(c.name)) for c in stage.columns)} FROM ({query})"
 
 
 def _update(work: Work, stage: Full) -> Change | None:

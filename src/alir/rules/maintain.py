@@ -47,7 +47,7 @@ def recompute(work: Work) -> str:
         feed = work.feeds[plan.events]
         watermark = sql.typed(feed.watermarks[1], plan.late.columns[-1].type if plan.late else "TIMESTAMP")
         tables = {EVENTS: f"SELECT * FROM {feed.table}", EVENT_WATERMARK: f"SELECT {watermark} AS watermark"}
-    listed = ", ".join(f"CAST(#{i} AS {c.type}) AS {sql.name(c.name)}" for i, c in enumerate(plan.columns, 1))
+    listed = ", ".join(column.holding(f"#{place}") for place, column in enumerate(plan.columns, 1))
     return sql.defining(tables, f"SELECT {listed} FROM ({plan.sql}\n)")
 
 
