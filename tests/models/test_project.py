@@ -111,6 +111,16 @@ def test_a_failing_model_fails_alone_and_catches_up(chain):
     chain.verify()
 
 
+def test_a_model_waits_while_a_file_has_only_its_header(folder):
+    folder.settings('[sources.t]\npath = "t.csv"')
+    folder.model("m", "SELECT sum(n) FROM t")
+    folder.write("t.csv", "n\n")
+    assert folder.run().models["m"].action == "skipped"
+    folder.append("t.csv", "2\n")
+    folder.run()
+    assert folder.rows("m") == [(2,)]
+
+
 def test_a_failing_source_fails_alone(chain):
     chain.append("alir.toml", '[sources.absent]\npath = "absent.csv"\n')
     chain.model("waits", "FROM absent")

@@ -68,7 +68,7 @@ def read_model(model: Model, binder: Binder) -> Query:
     tables = {path[-1] for path in syntax.free_tables(tree)} if tree else set(_names_in_from(tokenize(expanded)))
     for call in syntax.walk(tree):
         if syntax.function_name(call) == "query_table":
-            tables |= {text.lower() for part in syntax.walk(call) if (text := syntax.literal_text(part, "STRING"))}
+            tables |= {name.lower() for part in syntax.walk(call) if (name := syntax.literal_text(part, "STRING"))}
     if volatile_part(binder, tree):
         tables.add(UNKNOWN)
     spelled = _given_names(tree) if tree else [token.text for token in tokens]

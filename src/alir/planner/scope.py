@@ -78,8 +78,8 @@ class Scope:
                 called = {**syntax.calling(node, path[-1], []), "schema": "", "catalog": ""}
                 called["arguments"] = [{"name": "", "expression": syntax.column(*path[:-1])}, *node["arguments"]]
                 return syntax.rewrite_children(_with_field_names(called), replace)
-            if kind == "FUNCTION" and (named := _with_field_names(node)) != node:
-                return syntax.rewrite_children(named, replace)
+            if kind == "FUNCTION" and (call := _with_field_names(node)) != node:
+                return syntax.rewrite_children(call, replace)
             if kind == "STAR":
                 raise Decline("COLUMNS(...) and * inside an expression are not taken apart", "Name the columns")
             if kind not in _UNDERSTOOD:

@@ -115,7 +115,7 @@ class Commit:
                     "skipped", reason=f'it reads "{table}", which {"failed" if parent.error else "was skipped"}'
                 )
             read = self.reads.get(table)
-            if planned.error and read and read.load.details.get("untyped") and not updater.versions[table].rows:
+            if planned.error and read and read.load.details.get("untyped") and not updater.versions[table].feed.rows:
                 return ModelRun("skipped", reason=f'"{table}" has no rows yet, so its column types are not known')
         if planned.waiting:
             return ModelRun("skipped", reason=planned.waiting)
