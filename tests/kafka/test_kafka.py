@@ -140,3 +140,28 @@ def test_client_settings_are_checked(stream):
     assert 'No such configuration property: "sasl.usrname"' in stream.source('client = { "sasl.usrname" = "" }').error()
     with pytest.raises(ProjectError, match=r"isolation\.level"):
         stream.source('client = { "isolation.level" = "read_uncommitted" }').run()
+
+
+def test_a_tombstone_has_no_say_in_the_type_of_the_key(stream):
+    stream.source('key = "id"').send(None, key="1")
+    stream.run()
+    stream.send({"id": "a"}, {"id": "1"})
+    stream.run()
+    assert stream.rows("t") == [("1",), ("a",)]
+    stream.verify()
+
+
+def test_a_stray_tombstone_does_not_make_the_key_text(stream):
+    stream.source('key = "id"\non_error = "quarantine"').send({"id": 1}, {"id": 2})
+    stream.send(None, key="user:1")
+    stream.send(None, key="2")
+    assert stream.load().rejected == 1
+    assert stream.rows("t") == [(1,)]
+
+
+def test_a_tombstone_with_a_binary_key_is_a_bad_row(stream):
+    stream.source('key = "id"').send(b'\xef\xbb\xbf{"id": "1"}')
+    stream.run()
+    assert stream.rows("t") == [("1",)]
+    stream.send(None, key=(1).to_bytes(4))
+    assert "offset 1: the message has no value, and its key does not give" in stream.error()

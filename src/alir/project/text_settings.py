@@ -13,13 +13,15 @@ class TextSettings(SourceSettings, kw_only=True, frozen=True):
     date_format: str | None = None
     null_values: str | list[str] | None = None
     epoch_unit: Literal["seconds", "milliseconds", "microseconds"] | None = None
+    epoch_cut: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.date_format is not None and not re.search("%[Yy]", self.date_pattern or ""):
             raise ValueError(f'date_format = "{self.date_format}" has no year. Write it like "%d/%m/%Y"')
-        if self.epoch_unit and not self.event_time:
-            raise ValueError("epoch_unit needs event_time. Name the column that holds each event's time")
+        if (self.epoch_unit or self.epoch_cut) and not self.event_time:
+            setting = "epoch_unit" if self.epoch_unit else "epoch_cut"
+            raise ValueError(f"{setting} needs event_time. Name the column that holds each event's time")
 
     @property
     def date_pattern(self) -> str | None:

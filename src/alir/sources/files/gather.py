@@ -11,6 +11,7 @@ from alir.sources.files.csv_batches import bulk_batch, spooled_batch
 from alir.sources.files.decoding import Decoder
 from alir.sources.files.layout import Layout
 from alir.sources.files.parquet import parquet_batch, parquet_columns
+from alir.sources.files.precision import exact_copy
 from alir.sources.files.store import File, partition_values
 from alir.sources.protocol import Reading
 from alir.sources.schema import fold
@@ -109,7 +110,11 @@ class Gathering:
 
     def add_parquet(self, file: File, part: int, path: Path, *, in_place: bool) -> None:
         self.names[part] = f"{file.name}, row"
-        self._add_whole(file, part, parquet_columns(self.reading.session, file.name, path), path, in_place)
+        session = self.reading.session
+        columns = parquet_columns(session, file.name, path)
+        if exact := exact_copy(session, file.name, path, columns, self.space.path):
+            path, columns = exact, parquet_columns(session, file.name, exact)
+        self._add_whole(file, part, columns, path, in_place)
 
     def _add_whole(self, file: File, part: int, shape: Layout | Columns, path: Path, in_place: bool) -> None:
         folders = partition_values(file.name)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alir.sources.text.batch import distinct_names
+from alir.sources.text.profile import NULL_LIKE
 
 MOST_TITLE_ROWS = 50
 _VALUE = re.compile(
@@ -55,6 +56,12 @@ def filled_rows(lines: Sequence[int], rows: Sequence[Sequence[str]]) -> list[Row
 
 def find_header(rows: Sequence[Row]) -> int:
     """The index of the header. Rows above it are titles: narrower than the table, or set apart from it."""
+    comments = next((index for index, row in enumerate(rows) if not re.match("# ?[^ ]", row.cells[0])), 0)
+    if 0 < comments < len(rows) - 1 and not rows[comments].has_values and rows[comments + 1].has_values:
+        # A header may itself start with #, but then data follows it and not a full row of names.
+        names = rows[comments]
+        if len(names.filled) == names.reach >= max(rows[comments + 1].reach, 2) and _stands_out(rows[comments:]):
+            return comments
     widths = Counter(row.reach for row in rows[1:] if row.reach > 1)
     usual = max(widths, key=lambda reach: (widths[reach], reach), default=1)
     for index, row in enumerate(rows[:MOST_TITLE_ROWS]):
@@ -75,6 +82,12 @@ def find_header(rows: Sequence[Row]) -> int:
         break
     first = next((index for index, row in enumerate(rows[:MOST_TITLE_ROWS]) if len(row.filled) > 1), 0)
     return first if rows[first].could_head and all(title.reach == 1 for title in rows[:first]) else 0
+
+
+def _stands_out(rows: Sequence[Row]) -> bool:
+    """Some column has a name in the first row, and values in all of the next few."""
+    columns = zip(*(row.cells for row in rows[:6]), strict=False)
+    return any(not re.fullmatch(NULL_LIKE, name) and all(map(is_value, below)) for name, *below in columns)
 
 
 def _labels_groups(row: Row, below: Sequence[Row]) -> bool:

@@ -20,6 +20,8 @@ from alir.sources.text.rows import UnlocatedError
 
 _RECENT = 4096
 _FEW_LINES = 10
+_ARRAY = re.compile(r"\s*\[\s*\{(?![^\r\n]*\]\s*[\r\n]\s*\{)")
+"""But not a bad first line that objects follow."""
 
 
 @dataclass
@@ -81,6 +83,11 @@ class LineReader:
     def _open(self, text: str) -> str:
         """The text after the header."""
         if self.entry.format != "csv":
+            if _ARRAY.match(text):
+                raise SourceError(
+                    f"{self.file.name} is one JSON array, and not JSON Lines.\n  Nothing was loaded from this source. "
+                    "Write one object on each line, as `jq -c '.[]'` does."
+                )
             return text
         settings = self.gathering.settings
         while not (layout := detect(self.file.name, text, settings, self.gathering.layouts)):

@@ -53,6 +53,7 @@ class Loading:
         restarts = blank and any(f.grown or not f.intact for f in self.survey.findings if not begun or f.entry in begun)
         self.whole = self.copy is None or self.reading.full_refresh or resettled or restarts
         """Every file is read, and the copy replaced."""
+        self._retyping = resettled and not (self.reading.full_refresh or blank)
         if self.whole:
             self.gathering.layouts.clear()
         self.dropping = self.settings.deletes == "apply" or self.reading.full_refresh
@@ -127,7 +128,8 @@ class Loading:
             undone = self.position.unsettling and set(self.position.unsettling) <= set(going)
             forms = self.position.settled if undone and not self.whole else self.position.forms
             staying = f"(SELECT * FROM {every_version(self.reading, self.copy.columns)} WHERE {staying})"
-        return ColumnForms(self.reading, self.settings, forms, staying, self.gathering.place)
+        earlier = (self.position.settled or self.position.forms) if self._retyping else []
+        return ColumnForms(self.reading, self.settings, forms, staying, self.gathering.place, earlier)
 
     def _unrepeatable(self) -> list[int]:
         """The ids of rows that reading every file might not give again."""

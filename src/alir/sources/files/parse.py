@@ -15,6 +15,7 @@ from alir.change import Table
 from alir.errors import EngineError, SourceError
 from alir.sources.files.decoding import Decoder, initial_encoding
 from alir.sources.files.gather import CopyNeededError, Gathering
+from alir.sources.files.layout import Layout
 from alir.sources.files.ledger import Entry
 from alir.sources.files.lines import LineReader
 from alir.sources.files.prefix import HEAD, Prefix
@@ -27,6 +28,7 @@ BULK = BLOCK
 """From this many bytes on, a CSV file goes to the engine's own reader."""
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_PACKED = {"bzip2": rb"BZh\d1AY&SY", "xz": rb"\xfd7zXZ\0", "zstd": rb"\x28\xb5\x2f\xfd", "7z": rb"7z\xbc\xaf\x27\x1c"}
 _EXTENSIONS = {"jsonl|ndjson|json": "jsonl", "csv|tsv": "csv", "parquet|pq": "parquet", "xlsx": "xlsx"}
 
 
@@ -74,6 +76,8 @@ def read_file(store: Store, gathering: Gathering, job: Job, limit: int | None = 
 
 
 def _format(name: str, head: bytes) -> str:
+    if packed := next((kind for kind, start in _PACKED.items() if re.match(start, head)), None):
+        raise SourceError(f"{name} is packed with {packed}, and only gzip is read. Unpack it, or narrow `path`.")
     if head[:4] in _SIGNATURES and re.search(rb"[\0-\x08\x15]", head):
         return _SIGNATURES[head[:4]]
     for extensions, format_ in _EXTENSIONS.items():
@@ -114,7 +118,9 @@ def _read_whole(gathering: Gathering, job: Job, data: Iterator[bytes], path: Pat
     if job.entry.format == "xlsx":
         from alir.sources.files.sheets import read_sheet
 
-        numbers, records = read_sheet(job.file.name, b"".join(data), gathering.settings, gathering.reading.warn)
+        names, numbers, records = read_sheet(job.file.name, b"".join(data), gathering.settings, gathering.reading.warn)
+        if names and not records:
+            gathering.declare(job.file, Layout(",", names))
         for start in range(0, len(records), 10_000):
             part = slice(start, start + 10_000)
             gathering.add(job.file, job.entry.id, None, numbers[part], records[part], None)

@@ -11,6 +11,7 @@ from alir.errors import SourceError
 from alir.project.file_settings import FileSettings
 from alir.project.validation import nearest
 from alir.sources.files import header
+from alir.sources.files.formulas import UNREADABLE, failed_formulas
 from alir.sources.text.batch import distinct_names
 
 _SAMPLE = 200
@@ -18,13 +19,13 @@ _SAMPLE = 200
 
 def read_sheet(
     name: str, data: bytes, settings: FileSettings, warn: Callable[[str], None]
-) -> tuple[list[int], list[str]]:
-    """Each data row's number and record."""
+) -> tuple[tuple[str, ...], list[int], list[str]]:
+    """The columns' names, and each data row's number and record."""
     cells = [[_plain(cell) for cell in row] for row in _cells(name, data, settings.sheet, warn)]
     first = settings.header_row or 1
     numbers = [number for number, row in enumerate(cells, 1) if number >= first and any(map(_shown, row))]
     if not numbers:
-        return [], []
+        return (), [], []
 
     def sample(start: int, end: int) -> list[header.Row]:
         return header.filled_rows(range(start, end + 1), [list(map(_shown, row)) for row in cells[start - 1 : end]])
@@ -46,7 +47,7 @@ def read_sheet(
     kept = sorted({*used, *(place for place, title in enumerate(titles) if title)})
     every = distinct_names(titles)
     rows = ({every[place]: cells[number - 1][place] for place in kept} for number in numbers)
-    return numbers, [msgspec.json.encode(row).decode() for row in rows]
+    return tuple(every[place] for place in kept), numbers, [msgspec.json.encode(row).decode() for row in rows]
 
 
 def _cells(name: str, data: bytes, sheet: str | None, warn: Callable[[str], None]) -> list[list[Any]]:
@@ -63,9 +64,17 @@ def _cells(name: str, data: bytes, sheet: str | None, warn: Callable[[str], None
                 warn(f'{name} has {len(shown)} sheets, and only "{sheet}" is read. Set sheet to choose one.')
         elif sheet not in book.sheet_names:
             raise SourceError(f'{name} has no sheet "{sheet}". {nearest(sheet, book.sheet_names)}')
-        return book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise SourceError(f"{name} is not a readable workbook ({error}). Save it again, as .xlsx or CSV.") from None
+        cells: list[list[Any]] = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        failed = list(failed_formulas(data, sheet))
+    except (CalamineError, *UNREADABLE) as error:
+        fix = "Unpack it" if name.lower().endswith(".zip") else "Save it again, as .xlsx or CSV"
+        raise SourceError(f"{name} is not a readable workbook ({error}). {fix}.") from None
+    for row, column, shown_as in failed:
+        cells += [[] for _ in range(row + 1 - len(cells))]
+        cells[row] += [""] * (column + 1 - len(cells[row]))
+        cells[row][column] = shown_as
+    width = max(map(len, cells), default=0)
+    return [row + [""] * (width - len(row)) for row in cells] if failed else cells
 
 
 def _plain(cell: object) -> object:
@@ -73,7 +82,10 @@ def _plain(cell: object) -> object:
         return int(cell)
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    return str(cell) if isinstance(cell, datetime.timedelta) else None if cell == "" else cell
+    if isinstance(cell, datetime.timedelta):
+        hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
+        return f"{'-' * (cell.days < 0)}{hours}{str(rest)[1:]}"
+    return None if cell == "" else cell
 
 
 def _shown(cell: object) -> str:

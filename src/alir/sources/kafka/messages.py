@@ -1,8 +1,11 @@
 """Messages as batches of JSON records."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from operator import methodcaller
 
 import msgspec
@@ -11,7 +14,7 @@ from alir.engines.duckdb.session import Session
 from alir.project.kafka_settings import KafkaSettings
 from alir.sources.kafka.topic import Message
 from alir.sources.schema import fold
-from alir.sources.text.batch import LINE, MOST_RECORD, PART, RAW, Batch
+from alir.sources.text.batch import LINE, MOST_RECORD, PART, PROBLEM, RAW, Batch
 from alir.sources.text.json_records import json_batch, nesting_problems
 from alir.sources.text.spool import Spool, Workspace
 
@@ -22,6 +25,8 @@ TOMBSTONE = f"{PART} >= {_BURIED}"
 
 _NO_KEY = "the message has no value, which deletes a row only in a source with a key"
 _BAD_KEY = "the message has no value, and its key does not give the key's columns"
+_BINARY = re.compile(r"[\0-\x08]")
+"""As in a key that was serialized as an integer or with Avro."""
 _CHUNK = 4 * 2**20
 
 
@@ -57,7 +62,7 @@ class Messages:
             offsets = [offset for offset, value in zip(offsets, values, strict=True) if value is not None]
         # Blank lines of a file are skipped, but a blank message is malformed.
         texts = [
-            value.decode("utf-8", "surrogateescape") if value.strip() else "(empty)"
+            bare.decode("utf-8", "surrogateescape") if (bare := value.removeprefix(BOM_UTF8)).strip() else "(empty)"
             for value in values
             if value is not None
         ]
@@ -87,15 +92,21 @@ class Messages:
                 fields = {fold(n): v for n, v in msgspec.json.decode(key, type=dict[str, msgspec.Raw]).items()}
                 if names and all(fold(name) in fields for name in names):
                     return msgspec.json.encode({name: fields[fold(name)] for name in names}).decode()
-            elif key and len(names) == 1:
+            elif key and len(names) == 1 and not _BINARY.search(key):
                 value = msgspec.json.decode(key, type=str) if key.startswith('"') else key
                 return msgspec.json.encode({names[0]: value}).decode()
         return None
 
-    def batches(self, session: Session) -> Iterator[Batch]:
-        yield json_batch(session, self._values)
-        if self._buried:
-            yield json_batch(session, self._tombstones, tagged=False)
+    def batches(self, session: Session, known: Collection[str]) -> Iterator[Batch]:
+        """`known` names the columns that the source already has."""
+        yield (values := json_batch(session, self._values))
+        if not self._buried:
+            return
+        tombstones = replace(json_batch(session, self._tombstones, tagged=False), telling=False)
+        if not values.cells and not known:
+            # There is no row to delete yet, and no type to read the keys as.
+            tombstones = Batch(f"(SELECT * FROM {tombstones.sql} WHERE {PROBLEM} IS NOT NULL)", ())
+        yield tombstones
 
     def turns(self) -> str:
         """A relation of PART, LINE and `_alir_turn`: by offset within a partition, and by time between them."""

@@ -141,7 +141,7 @@ class KafkaSource:
                 reading.progress(messages.count)
             hidden = f"{PARTITION} AS {_HIDDEN[0].name}, {LINE} AS {_HIDDEN[1].name}"
             also = f", {TOMBSTONE} AS {_TOMBSTONE}" if self._settings.key else also
-            typed = type_rows(forms, list(messages.batches(reading.session)), keep, hidden + also)
+            typed = type_rows(forms, list(messages.batches(reading.session, forms.forms)), keep, hidden + also)
             if self._settings.key:
                 ordered = reading.session.scratch(
                     f"SELECT r.*, t.{_TURN} FROM {typed.rows.sql} r JOIN {messages.turns()} t "

@@ -43,6 +43,8 @@ class Batch:
     """The name of the field that such a cut would shorten."""
     commas: bool = False
     """Fields are separated by commas, which makes a point the likely decimal mark."""
+    telling: bool = True
+    """False if the values only point at other rows, and so have no say in a column's type."""
 
 
 def distinct_names(cells: Iterable[str]) -> list[str]:

@@ -31,7 +31,10 @@ def stored_forms(position: Mapping[str, object], key: str = "forms") -> list[For
 
 
 class ColumnForms:
-    """`kept` is a relation of the loaded rows that will remain, with the copy's present types."""
+    """`kept` is a relation of the loaded rows that will remain, with the copy's present types.
+
+    `earlier` has forms that are being chosen anew. They stand where the column would otherwise turn into text.
+    """
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class ColumnForms:
         forms: Iterable[Form],
         kept: str | None,
         place: Callable[[int, int | None], str],
+        earlier: Iterable[Form] = (),
     ) -> None:
         self.reading, self.settings, self.place = reading, settings, place
         self._kept = kept
@@ -49,6 +53,7 @@ class ColumnForms:
         self.forms = dict(self._start)
         self.settled = dict(self._start)
         """The same, but for what only the last fields of unended lines caused."""
+        self._earlier = {fold(f.name): f for f in earlier if f.family != "text" and not (f.declared or f.untyped)}
         self._remarks: dict[str, str] = {}
         if settings.date_pattern:
             try:
@@ -141,7 +146,15 @@ class ColumnForms:
                 partial(self._holds, form),
             )
             try:
+                if self.settings.on_error == "quarantine":
+                    whole = [group for group in found[name] if not group.open]
+                    inference.check_spelling(
+                        form, whole, mark=not self.settings.decimal, order=not self.settings.date_format
+                    )
                 self.settled[name], self.forms[name] = _choose(form, found[name], context)
+                if form.untyped and self.forms[name] == Form(form.name) and name in self._earlier:
+                    earlier = self._configured(replace(self._earlier[name], name=form.name))
+                    self.settled[name], self.forms[name] = _choose(earlier, found[name], context)
             except inference.AmbiguousError as error:
                 raise SourceError(f"{self._at(form, error.group)} {error.problem} in alir.toml.") from None
             self._remark(form, self.forms[name], found[name])

@@ -14,6 +14,10 @@ from alir.sources.text.form import Form
 from alir.sources.text.profile import Group
 
 _DIGITS = 38
+_CONTRADICTED = (
+    "has two readings, and came with values whose {} is not that of the loaded ones. Correct them or give them a "
+    "source of their own. To read it like the loaded ones, set {}"
+)
 
 
 class AmbiguousError(Exception):
@@ -60,7 +64,8 @@ def _first(form: Form, groups: Sequence[Group], context: Context) -> Form | None
             'may be a date, but does not show which part is the year. Set date_format, such as "%d/%m/%y", '
             "or declare the column VARCHAR under columns",
         )
-    if any(group.tag == "string" for group in groups):
+    # 192.168.100.200 is also a number with thousands separators.
+    if any(group.tag == "string" for group in groups) or all(group.word == "address" for group in groups):
         return None
     if all(group.word == "boolean" for group in groups):
         return Form(form.name, "BOOLEAN")
@@ -171,15 +176,16 @@ def _time(form: Form, groups: Sequence[Group], context: Context) -> Form | None:
         )
     fitting = [group for group in groups if (group.month_first if order == "mdy" else group.day_first)]
     epoch = context.event_time and any(group.number and not group.is_time for group in groups)
-    needed = {ZONED} if epoch else set()
-    nanoseconds = any(group.nanoseconds for group in fitting) or form.type == "TIMESTAMP_NS"
+    finer = epoch and context.utc and any(group.number and group.nanoseconds for group in groups)
+    nanoseconds = finer or any(group.nanoseconds for group in fitting) or form.type == "TIMESTAMP_NS"
+    needed = {ZONED} if epoch and not finer else set()
     for group in fitting:
         zoned = group.zone and not (group.zone == "Z" and context.utc and nanoseconds)
         needed |= {ZONED if zoned else "TIMESTAMP" if group.clock else "DATE"}
     if nanoseconds:
         needed.add("TIMESTAMP_NS")
     if form.untyped and not context.event_time:
-        if len(fitting) < len(groups) and unclear:
+        if len(fitting) < len(groups) and unclear and not form.order:
             raise AmbiguousError(
                 next(group for group in groups if group not in fitting),
                 "has day and month the other way round from other dates of the column. Correct it, or set date_format",
@@ -193,6 +199,27 @@ def _time(form: Form, groups: Sequence[Group], context: Context) -> Form | None:
     dressed = form.dressed or not all(group.iso for group in fitting)
     untyped = form.untyped and not needed
     return replace(form, type=type_, untyped=untyped, order=order, dressed=dressed, epoch=form.epoch or epoch)
+
+
+def check_spelling(form: Form, groups: Sequence[Group], *, mark: bool, order: bool) -> None:
+    """Raises AmbiguousError if the values that tell all contradict a detected spelling, and others would fit it.
+
+    Setting 2,5 aside as a bad row must not leave 1,250 beside it to load as 1250.
+    """
+    if mark and form.decimal and form.family == "number":
+        written = [(group, _marks(group)) for group in groups if group.number and group.tag != "number"]
+        unclear = [group for group, marks in written if len(marks) == 2 and numbers.has_separator(group.example)]
+        told = {marks[0] for _, marks in written if len(marks) == 1}
+        if unclear and told and form.decimal not in told:
+            raise AmbiguousError(unclear[0], _CONTRADICTED.format("decimal mark", f'decimal = "{form.decimal}"'))
+    if order and form.order and form.family == "time":
+        unclear = [group for group in groups if group.day_first and group.month_first and group.order_matters]
+        told = {"dmy" if group.day_first else "mdy" for group in groups if group.day_first != group.month_first}
+        if unclear and told and form.order not in told:
+            pattern = "%d/%m/%Y" if form.order == "dmy" else "%m/%d/%Y"
+            raise AmbiguousError(
+                unclear[0], _CONTRADICTED.format("order of day and month", f'date_format = "{pattern}"')
+            )
 
 
 def near_miss(groups: Sequence[Group]) -> Group | None:

@@ -12,7 +12,9 @@ from alir.sources.text.batch import LINE, PART, PROBLEM, Batch
 from alir.sources.text.form import Form, matches
 from alir.sources.text.values import BOOLEAN, cell_text, is_blank, reads_natively
 
-_NULL_LIKE = r"(?i) *(?:#?n/?a|null|none|nil|nan|\\N|-+|\?) *"
+NULL_LIKE = r"(?i) *(?:#?n/?a|null|none|nil|nan|\\N|-+|\?) *"
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_ADDRESS = rf" *{_OCTET}(?:\.{_OCTET}){{3}} *"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Group:
     commas: bool
     tag: str | None
     word: str | None
-    """"boolean", "infinite", "null" (as in N/A) or "short year"."""
+    """"boolean", "infinite", "null" (as in N/A), "address" (IPv4) or "short year"."""
     number: str | None
     """The value with each digit as 9, if it can be a number."""
     big: bool
@@ -57,7 +59,7 @@ def profile(
     """By folded name. Empty values are left out. `limit` takes only the first rows of each batch."""
     names = list(forms)
     found: dict[str, list[Group]] = {name: [] for name in names}
-    values = [query for batch in batches if (query := _values(batch, forms, settings, limit))]
+    values = [query for batch in batches if batch.telling and (query := _values(batch, forms, settings, limit))]
     for index, *fields, first in session.rows(_grouped(sql.union(values), settings)) if values else ():
         found[names[index]].append(Group(*fields, *first.values()))
     return {name: sorted(groups, key=lambda g: (g.open, g.part, g.line or 0)) for name, groups in found.items()}
@@ -86,10 +88,10 @@ def _grouped(values: str, settings: TextSettings) -> str:
         f"CASE WHEN iso THEN v WHEN spelled THEN {times.iso('v', order, settings)} END AS {order}"
         for order in ("dmy", "mdy")
     )
-    words = {"boolean": BOOLEAN, "infinite": numbers.NOT_FINITE, "null": _NULL_LIKE}
+    words = {"boolean": BOOLEAN, "infinite": numbers.NOT_FINITE, "null": NULL_LIKE}
     word = " ".join(f"WHEN {matches('v', pattern)} THEN '{name}'" for name, pattern in words.items())
     keys = (
-        f"CASE WHEN numeric OR iso THEN NULL {word} "
+        f"CASE WHEN {matches('v', _ADDRESS)} THEN 'address' WHEN numeric OR iso THEN NULL {word} "
         f"WHEN spelled AND {matches('lower(v)', times.SHORT_YEAR)} THEN 'short year' END",
         # Whether the first digit is a zero decides between 0.250 and 1.250, and between 007 and 700.
         "CASE WHEN numeric THEN regexp_replace(v, '[0-9]', '9', 'g') || regexp_matches(v, '^[^0-9]*0') END",
@@ -100,7 +102,7 @@ def _grouped(values: str, settings: TextSettings) -> str:
         "TRY_CAST(mdy AS TIMESTAMP) IS NOT NULL",
         "dmy IS DISTINCT FROM mdy",
         "coalesce(length(dmy) > 10, false)",
-        r"coalesce(regexp_matches(dmy, '\.\d{6}0*[1-9]'), false)",
+        rf"coalesce(regexp_matches(dmy, '\.\d{{6}}0*[1-9]'), {times.finer_epoch('v', settings)})",
         r"CASE WHEN regexp_matches(dmy, ':.*(Z|\+00:?0*)$') THEN 'Z' WHEN regexp_matches(dmy, ':.*[+-]') "
         "THEN 'offset' ELSE '' END",
     )

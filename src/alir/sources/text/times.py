@@ -42,7 +42,7 @@ _DATE = r"\d{4}-\d\d-\d\d"
 ISO = rf"{_DATE}(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{{1,9}})?)?(?:Z|{_OFFSET})?)?"
 _FRACTION = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP_NS": 9}
 _MICROSECONDS = {"seconds": 10**6, "milliseconds": 1000, "microseconds": 1}
-EPOCH = r"-?\d{1,17}(?:\.\d{1,7})?"
+EPOCH = r"-?\d{1,17}(?:\.\d{1,9})?"
 COMPACT_DATE = r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?"
 
 
@@ -107,7 +107,7 @@ def value(form: Form, text: str, settings: TextSettings, timezone: str) -> str:
     if form.dressed:
         readings.append(let("i", iso(text, form.order, settings), _strict(form, "i", timezone)))
     if form.epoch:
-        readings.append(f"TRY_CAST({_epoch(text, settings)} AS {form.type})")
+        readings.append(_epoch(form, text, settings))
     return f"coalesce({', '.join(readings)})"
 
 
@@ -123,10 +123,31 @@ def _strict(form: Form, text: str, timezone: str) -> str:
     return f"CASE WHEN {matches(text, _DATE + clock)} THEN TRY_CAST({text} AS {form.type}) END"
 
 
-def _epoch(text: str, settings: TextSettings) -> str:
-    """Seconds end in the year 5138, where milliseconds have only reached 1973."""
-    number = f"TRY_CAST({text} AS DECIMAL(28,7))"
+def _epoch_microseconds(text: str, settings: TextSettings) -> str:
+    """An exact decimal. Seconds end in the year 5138, where milliseconds have only reached 1973."""
+    number = f"TRY_CAST({text} AS DECIMAL(26,9))"
     guessed = f"CASE WHEN abs({number}) < 1e11 THEN 1000000 WHEN abs({number}) < 1e14 THEN 1000 ELSE 1 END"
-    unit = _MICROSECONDS[settings.epoch_unit] if settings.epoch_unit else guessed
+    return f"({number} * {_MICROSECONDS[settings.epoch_unit] if settings.epoch_unit else guessed})"
+
+
+def finer_epoch(text: str, settings: TextSettings) -> str:
+    """SQL for whether `text` is an epoch time with digits below the microsecond that have to be kept."""
+    if settings.epoch_cut or not settings.event_time:
+        return "false"
+    return f"CASE WHEN {matches(text, EPOCH)} THEN {_epoch_microseconds(text, settings)} % 1 <> 0 ELSE false END"
+
+
+def _epoch(form: Form, text: str, settings: TextSettings) -> str:
+    exact = _epoch_microseconds(text, settings)
+    instant = f"make_timestamptz(CAST(floor({exact}) AS BIGINT))"
+    cast = f"CAST({instant} AS {form.type})"
+    if form.type == "TIMESTAMP_NS":
+        rest = f"(({exact} - floor({exact})) * 1000)"
+        nanoseconds = f"epoch_ns(CAST({instant} AS TIMESTAMP)) + CAST({rest} AS BIGINT)"
+        cast = f"CASE WHEN {rest} % 1 = 0 THEN make_timestamp_ns({nanoseconds}) END"
+    elif form.type != ZONED:
+        cast = f"CASE WHEN CAST({cast} AS TIMESTAMP) = CAST({instant} AS TIMESTAMP) THEN {cast} END"
+    if form.type != "TIMESTAMP_NS" and not settings.epoch_cut:
+        cast = f"CASE WHEN NOT contains({text}, '.') THEN {cast} WHEN {exact} % 1 = 0 THEN {cast} END"
     fits = matches(text, EPOCH) + ("" if settings.epoch_unit else f" AND NOT {matches(text, COMPACT_DATE)}")
-    return f"CASE WHEN {fits} THEN try(make_timestamptz(CAST({number} * {unit} AS BIGINT))) END"
+    return f"CASE WHEN {fits} THEN try({cast}) END"

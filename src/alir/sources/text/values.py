@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from alir import sql
-from alir.change import Column
+from alir.change import ZONED, Column
 from alir.project.text_settings import TextSettings
 from alir.sources.text import numbers, times
 from alir.sources.text.batch import Cell
@@ -12,6 +12,13 @@ from alir.sources.text.form import Form, matches
 
 BOOLEAN = "(?i) *(?:true|false) *"
 _NUMERIC = re.compile(r"\b(?:U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\))(?![\w\"])(?! \w)")
+_ZONELESS = re.compile(r"\b(?:DATE|TIMESTAMP(?:_S|_MS)?)(?![\w\"])(?! \w)")
+_CLOCK = r" *\d\d?:\d\d(?::\d\d(?:\.\d{1,%d}0*)?)?%s *"
+_CLOCKS = {
+    "TIME": _CLOCK % (6, ""),
+    "TIME_NS": _CLOCK % (9, ""),
+    "TIME WITH TIME ZONE": _CLOCK % (6, r"(?:Z|[+-][\d:]+)?"),
+}
 
 
 @dataclass(frozen=True)
@@ -93,15 +100,19 @@ def _other(form: Form, cell: Cell, text: str) -> str:
     nested = cell.tag and re.search(r"^(STRUCT|MAP)\(|\]$", form.type)
     source = f"TRY_CAST({text} AS JSON)" if nested else text
     cast = f"try(CAST({source} AS {form.type}))"
-    # A cast rounds the numbers inside a list or struct without a word.
-    floats = _NUMERIC.sub("DOUBLE", form.type)
-    if floats == form.type:
+    # Without a word, a cast drops a clock's date, offset and last digits, and rounds what is inside a list or struct.
+    if form.type in _CLOCKS:
+        return f"CASE WHEN {matches(text, _CLOCKS[form.type])} THEN {cast} END"
+    wide = _ZONELESS.sub("TIMESTAMPTZ", _NUMERIC.sub("DOUBLE", form.type))
+    if wide == form.type:
         return cast
-    return f"CASE WHEN TRY_CAST({cast} AS {floats}) = TRY_CAST({source} AS {floats}) THEN {cast} END"
+    return f"CASE WHEN TRY_CAST({cast} AS {wide}) = TRY_CAST({source} AS {wide}) THEN {cast} END"
 
 
 def expectation(form: Form) -> str:
     """What a value that does not fit is not."""
+    if form.epoch and form.type == ZONED:
+        return "is not a time in whole microseconds (epoch_cut = true drops finer digits)"
     if form.declared or form.family in ("json", "other"):
         return f"does not fit the type {form.type}"
     spelling = f" ({form.spelling})" if form.spelling else ""
@@ -109,4 +120,4 @@ def expectation(form: Form) -> str:
         return "is not an integer" if form.column.is_integer else f"is not a number that fits {form.type}{spelling}"
     if form.family == "time":
         return f"is not a date{spelling}" if form.type == "DATE" else f"is not a time that fits {form.type}{spelling}"
-    return "is not true or false"
+    return "is not true or false" if form.family == "boolean" else "is for a column that no row has a value in"
