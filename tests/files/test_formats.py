@@ -160,3 +160,13 @@ def test_numbers_typed_into_text_cells_load_as_numbers(files):
 def test_a_binary_file_is_refused_by_name(files):
     files.write("a.csv", b"\x89PNG\x00\x01\x02\r\n\x1a\n\x00\x00")
     assert "a.csv is not a text file" in files.error()
+
+
+@pytest.mark.parametrize("path", ["data", "data/*"])
+def test_a_source_does_not_read_what_the_project_publishes(files, path):
+    files.source('[models.m]\npublish = "data/m.parquet"', path).write("data/a.csv", "k,v\na,5\n")
+    files.model("m", "SELECT k, sum(v) AS v FROM t GROUP BY k")
+    files.run()
+    files.run()
+    assert duckdb.sql(f"FROM '{files.path}/data/m.parquet'").fetchall() == files.rows("m") == [("a", 5)]
+    files.verify()

@@ -70,11 +70,19 @@ class LocalStore:
         """Closing any handle on the warehouse would drop its lock, so it is told by its inode."""
         warehouse, own = self._project.warehouse, set()
         beside = [path for path in glob.glob(glob.escape(str(warehouse)) + ".*") if not DATA_FILE.search(path)]
-        for path in (str(warehouse), *beside, str(self._project.root / SETTINGS_FILE)):
+        for path in (warehouse, *map(Path, beside), self._project.root / SETTINGS_FILE, *self._published()):
             with suppress(OSError):
                 found = os.stat(path)
                 own.add((found.st_dev, found.st_ino))
         return own
+
+    def _published(self) -> list[Path]:
+        """A pattern that took these would feed results back into their own source. Naming one alone is deliberate."""
+        root = self._project.root
+        if os.path.isfile(root / self._path):
+            return []
+        targets = (model.settings.target for model in self._project.models.values())
+        return [root / os.path.expanduser(target.url) for target in targets if target and target.kind == "parquet"]
 
     def files(self) -> list[File]:
         root, own, spill = str(self._project.root), self._own_files(), f"{self._project.warehouse}.tmp{os.sep}"
