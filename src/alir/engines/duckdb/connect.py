@@ -54,8 +54,6 @@ def _configure(connection: duckdb.DuckDBPyConnection, project: Project) -> Sessi
     session = Session(connection, project.timezone)
     settings = [
         "SET autoinstall_known_extensions = false",
-        # With this pass, DuckDB 2.0.1 takes a sum over an outer join to be 0 if it can prove one side empty.
-        "SET disabled_optimizers = 'projection_pullup'",
         f"SET file_search_path = {sql.text(str(project.root))}",
     ]
     spill = f"{project.warehouse}.tmp"

@@ -29,6 +29,10 @@ _NO_SPACE = re.compile(r"No space left|Disk quota|File too large|max_temp_direct
 ROW_GROUP = 122_880
 """DuckDB skips rows only in groups of this many."""
 
+# With this pass, DuckDB 2.0.1 takes a sum over an outer join to be 0 if it can prove one side empty.
+_SAFE_PLANS = "SET disabled_optimizers = 'projection_pullup'"
+_JOINS_AS_WRITTEN = "SET disabled_optimizers = 'projection_pullup,join_order,build_side_probe_side'"
+
 _counter = itertools.count(1)
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
@@ -78,7 +82,7 @@ class Session:
         _sessions.add(self)
         self.execute(
             "SET python_enable_replacements = false; SET enable_progress_bar = false; "
-            f"SET TimeZone = {sql.text(timezone)}; SET Calendar = 'gregorian'"
+            f"SET TimeZone = {sql.text(timezone)}; SET Calendar = 'gregorian'; {_SAFE_PLANS}"
         )
 
     @contextmanager
@@ -165,7 +169,7 @@ class Session:
             near = self.bounds(gone, matched) if self.is_large(table) else {}
         match = f"{identical(matched, 't', 'c')} AND {within(near, 't')}"
         if key:
-            return self.execute(f"DELETE FROM {table} t USING {gone} c WHERE {match}")
+            return self._delete_matches(table, gone, match)
         # SQL cannot delete some of several identical rows, so all go and the surplus comes back.
         counted = f"(SELECT *, count(*) AS _alir_n FROM {gone} GROUP BY {grouping(columns)})"
         surplus = self.scratch(
@@ -173,11 +177,18 @@ class Session:
             f"SELECT *, count(*) - _alir_n AS _alir_kept FROM (SELECT c.* FROM {table} t JOIN {counted} c "
             f"ON {match}) GROUP BY {grouping(columns)}, _alir_n HAVING count(*) > _alir_n)"
         )
-        deleted = self.execute(f"DELETE FROM {table} t USING {counted} c WHERE {match}")
+        deleted = self._delete_matches(table, counted, match)
         if surplus.rows:
             listed = column_list(columns)
             self.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {surplus.sql}")
         return deleted - surplus.rows
+
+    def _delete_matches(self, table: str, rows: str, match: str) -> int:
+        """The table must stream past `rows`, and not the reverse: deletes out of stored order commit far slower."""
+        self.execute(_JOINS_AS_WRITTEN)
+        deleted = self.execute(f"DELETE FROM {table} t USING {rows} c WHERE {match}")
+        self.execute(_SAFE_PLANS)
+        return deleted
 
     @contextmanager
     def arrow(self, data: object) -> Iterator[str]:
@@ -201,6 +212,6 @@ class Session:
             self.execute("SELECT 1")
         except BaseException:
             with suppress(duckdb.Error):
-                self.connection.execute("ROLLBACK")
+                self.connection.execute(f"ROLLBACK; {_SAFE_PLANS}")
             raise
         self.execute("COMMIT" if keep else "ROLLBACK")
