@@ -162,3 +162,12 @@ def test_montreal_bikes_loads_with_no_settings(files):
     assert files.sql('SELECT count(*), min("Date"), max("Date") FROM t') == [(310, date(2012, 1, 1), date(2012, 11, 5))]
     assert files.table()[1] == (date(2012, 1, 2), 83, None, 1, 68, 153, 53, 6, 43, None)
     files.verify()
+
+
+@pytest.mark.parametrize("rows", [1, 150_000])
+def test_a_second_header_in_another_order_stops_the_source(folder, rows):
+    folder.settings('[sources.t]\npath = "t.csv"')
+    folder.write("t.csv", "name,city\n" + "Ani,Bogor\n" * rows + "city,name\nSolo,Budi\n")
+    error = folder.pipeline.run().sources["t"].error
+    assert f"line {rows + 2}" in error
+    assert "second header" in error

@@ -52,6 +52,7 @@ def spooled_batch(layout: Layout, spool: Spool, *, unended: bool) -> Batch:
     problem = (
         f"CASE WHEN {PROBLEM} IS NOT NULL THEN {PROBLEM} "
         f"WHEN quoted AND NOT {matches(RAW, well_formed)} THEN 'text follows the closing quote of a field' "
+        f"WHEN {_is_header(layout)} THEN 'this is a second header, which differs from the first; split the file here' "
         f"WHEN len(f) > {width} AND NOT {surplus} THEN {count} WHEN {unended} AND len(f) < {width} THEN {count} END"
     )
     cells = ", ".join(f"{_unquoted(f'f[{i + 1}]', space, layout.padded)} AS c{i}" for i in range(width))
@@ -65,6 +66,16 @@ def spooled_batch(layout: Layout, spool: Spool, *, unended: bool) -> Batch:
         open_field=layout.names[-1] if unended else None,
         commas=delimiter == ",",
     )
+
+
+def _is_header(layout: Layout) -> str:
+    """The fields `f` are the column names. In another order, the rows after it would land in the wrong columns."""
+    if not layout.header or len(layout.names) < 2:
+        return "false"
+    names = f"[{', '.join(sql.text(name.lower()) for name in layout.names)}]"
+    bare = "lower(trim({}, ' \"' || chr(65279)))"
+    fields = f"list_transform(f, lambda x: {bare.format('x')})"
+    return f"CASE WHEN {bare.format('f[1]')} IN {names} THEN list_sort({fields}) = list_sort({names}) END"
 
 
 def _unquoted(field: str, space: str, padded: bool) -> str:
@@ -82,10 +93,18 @@ def _cells(layout: Layout) -> tuple[Cell, ...]:
 def needs_care(text: str, layout: Layout) -> bool:
     """What the engine's reader would take without complaint, and wrongly: "a" "b" as one field, or a second header."""
     return (
-        (bool(layout.header) and layout.header in text)
+        (bool(layout.header) and (layout.header in text or _has_reordered_header(text, layout)))
         or _ADJOINING.search(text) is not None
         or len(text) > MOST_RECORD
     )
+
+
+def _has_reordered_header(text: str, layout: Layout) -> bool:
+    if not all(name in text for name in sorted(layout.names, key=len, reverse=True)):
+        return False
+    name = f'[ "\ufeff]*(?:{"|".join(map(re.escape, layout.names))})[ "]*'
+    line = f"^{name}(?:{re.escape(layout.delimiter)}{name}){{{len(layout.names) - 1}}}\r?$"
+    return re.search(line, text, re.MULTILINE) is not None
 
 
 _ADJOINING = re.compile('" +"')
