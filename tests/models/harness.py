@@ -110,7 +110,6 @@ class Harness:
         """Change the sources by a SQL script, and run."""
         if script:
             self.truth.execute(script)
-        self.session = engine.Session(self.session.connection, self.project.timezone)
         warehouse = Warehouse(self.session, self.project, write=True)
         with open_planner(self.project, warehouse) as planner:
             commit = Commit(Reader(self.project, warehouse, RunOptions(**options)), planner, planner.choose(()), {})

@@ -78,7 +78,8 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
         self.connection = connection
         self.timezone = timezone
-        self._large: dict[str, bool] = {}
+        self.sizes: dict[str, int] = {}
+        """Rough row counts. They only choose between two right ways, so they need not be current."""
         _sessions.add(self)
         self.execute(
             "SET python_enable_replacements = false; SET enable_progress_bar = false; "
@@ -124,10 +125,9 @@ class Session:
         return self.row(f"SELECT {', '.join(f'count(*) FILTER ({c})' for c in conditions)} FROM {relation}")
 
     def is_large(self, table: str) -> bool:
-        """Asked once for each table: the answer only chooses between two right ways."""
-        if table not in self._large:
-            self._large[table] = bool(self.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {ROW_GROUP}"))
-        return self._large[table]
+        if table not in self.sizes:
+            self.sizes[table] = self.count(table)
+        return self.sizes[table] > ROW_GROUP
 
     def scratch(self, query: str) -> Table:
         table = f"temp.main._alir_{next(_counter)}"
@@ -185,8 +185,11 @@ class Session:
 
     def _delete_matches(self, table: str, rows: str, match: str) -> int:
         """The table must stream past `rows`, and not the reverse: deletes out of stored order commit far slower."""
+        statement = f"DELETE FROM {table} t USING {rows} c WHERE {match}"
+        if not self.is_large(table):
+            return self.execute(statement)
         self.execute(_JOINS_AS_WRITTEN)
-        deleted = self.execute(f"DELETE FROM {table} t USING {rows} c WHERE {match}")
+        deleted = self.execute(statement)
         self.execute(_SAFE_PLANS)
         return deleted
 

@@ -41,10 +41,11 @@ class Warehouse:
     def _list_tables(self) -> dict[tuple[str, str], str]:
         here = "database_name = current_database()"
         found = self.session.rows(
-            f"SELECT schema_name, table_name, 'TABLE' FROM duckdb_tables() WHERE {here} UNION ALL "
-            f"SELECT schema_name, view_name, 'VIEW' FROM duckdb_views() WHERE {here} AND NOT internal"
+            f"SELECT schema_name, table_name, 'TABLE', estimated_size FROM duckdb_tables() WHERE {here} UNION ALL "
+            f"SELECT schema_name, view_name, 'VIEW', 0 FROM duckdb_views() WHERE {here} AND NOT internal"
         )
-        return {(schema, name.lower()): kind for schema, name, kind in found}
+        self.session.sizes = {f"{schema}.{sql.name(name)}": rows for schema, name, _, rows in found}
+        return {(schema, name.lower()): kind for schema, name, kind, _ in found}
 
     def _check_format(self, project: Project) -> None:
         found = self.session.value("SELECT version FROM _alir.format") if self.exists("_alir", "format") else 0
