@@ -177,3 +177,17 @@ def test_wrong_names_and_printing(lite, capsys):
     for function, words in [("api:row", 'Did you mean "rows"?'), ("other:rows", "Put other.py in the project")]:
         lite.settings(f'[sources.t]\nfunction = "{function}"')
         assert words in lite.failure()
+
+
+def test_a_new_or_dropped_field_does_not_double_rows_without_a_key(lite):
+    def call(rows):
+        gives(lite, f"return {rows}", 'cursor = "u"')
+        lite.load()
+        return lite.rows("t")
+
+    call([{"u": 1, "a": 1}, {"u": 1, "a": 1}, {"u": 1, "a": 2}])
+    wider = [{"u": 1, "a": 1, "n": 5}] * 3 + [{"u": 1, "a": 2}, {"u": 1, "a": 2, "n": 6}]
+    expected = [(1, 1, 5)] * 3 + [(1, 2, 6), (1, 2, None)]
+    assert call(wider) == expected
+    assert call(wider) == expected
+    assert call([{"u": 1, "a": 1}] * 3 + [{"u": 2, "a": 1}]) == [*expected, (2, 1, None)]

@@ -219,3 +219,18 @@ def test_a_server_that_is_down_and_a_missing_extra(served, monkeypatch):
 def test_the_parts_of_a_url(url, parts):
     at = address(url)
     assert (at.user, at.password, at.host, at.database) == parts
+
+
+@pytest.mark.parametrize(
+    ("rest", "password", "options"),
+    [
+        ("me:1234?abc@db:1/shop", "1234?abc", {}),
+        ("me:12/a?b=c@db:1/shop?sslmode=require", "12/a?b=c", {"sslmode": "require"}),
+        ("me@db:1/shop?password=a@b", None, {"password": "a@b"}),
+        ("me:p@ss@db:1/shop?application_name=a@b", "p@ss", {"application_name": "a@b"}),
+        ("db:1/shop?user=me@corp&password=a@b", None, {"user": "me@corp", "password": "a@b"}),
+    ],
+)
+def test_no_part_of_a_password_is_taken_for_the_host(rest, password, options):
+    at = address(f"postgresql://{rest}")
+    assert (str(at), at.password, at.options) == ("db:1/shop", password, options)

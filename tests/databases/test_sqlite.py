@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -226,8 +227,63 @@ def test_the_file_is_only_read_and_its_faults_are_named(lite):
 
 def test_a_locked_file_is_waited_for_and_then_reported(lite):
     values(lite, "", ["1"])
+    add(lite, ["2"])  # An unchanged file would not be opened.
     with closing(sqlite3.connect(lite.database.path)) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         done = lite.cli("run", "--wait", "0.1")
     assert done.returncode == 1
     assert "locked" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("other", "cure"), [("'2024-01-01 00:00:00'", {"columns": {"id": "VARCHAR"}}), ("'2024-01-01T00:00'", {"key": []})]
+)
+def test_different_primary_keys_are_not_merged(lite, other, cure):
+    lite.execute(f"CREATE TABLE t (id TEXT PRIMARY KEY, u); INSERT INTO t VALUES ('2024-01-01', 1), ({other}, 2)")
+    lite.source(cursor="u")
+    assert "different primary keys" in lite.failure()
+    lite.source(cursor="u", **cure)
+    lite.load()
+    assert lite.column("u") == [1, 2]
+
+
+def test_a_cursor_of_numbers_kept_as_text(lite):
+    lite.execute("CREATE TABLE t (u TEXT); INSERT INTO t VALUES ('9'), ('10')")
+    lite.source(cursor="u")
+    lite.load()
+    assert 'columns = { "u" = "BIGINT" }' in lite.warnings
+    lite.source(cursor="u", columns={"u": "BIGINT"})
+    lite.load()
+    lite.execute("INSERT INTO t VALUES ('11')")
+    lite.load()
+    assert lite.column("u") == [9, 10, 11]
+
+
+def test_spaces_in_a_query_count_only_inside_quotes(lite):
+    lite.execute("CREATE TABLE x (u, v); INSERT INTO x VALUES (1, 'a  b'), (2, 'a b')")
+    lite.source(cursor="u", query="SELECT u FROM x WHERE v = 'a b'")
+    lite.load()
+    lite.source(cursor="u", query="SELECT u FROM x WHERE v = 'a  b'")
+    lite.load()
+    assert lite.column("u") == [1]
+    lite.source(cursor="u", query="SELECT u\n  FROM x WHERE v = 'a  b'")
+    lite.load()
+    assert "reloaded" not in lite.last.reason
+
+
+def test_a_checkpoint_during_the_look_at_the_file_hides_no_commit(lite, monkeypatch):
+    lite.execute("PRAGMA journal_mode = WAL")
+    values(lite, "", ["1"])
+    time.sleep(0.1)
+    lite.load()
+    stat = Path.stat
+    with closing(sqlite3.connect(lite.database.path, check_same_thread=False)) as writer:
+        writer.executescript("INSERT INTO t (v) VALUES (2)")
+
+        def checkpoint_first(path, **options):
+            if path.name.endswith("-wal"):
+                writer.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+            return stat(path, **options)
+
+        monkeypatch.setattr(Path, "stat", checkpoint_first)
+        assert lite.load() == (1, 0, 0)

@@ -24,6 +24,11 @@ _LIBPQ_DEFAULTS = {
     "keepalives_count": "3",
 }
 
+# From one of these on, an `@` is part of a value and does not end the login.
+_FREE_TEXT_OPTION = re.compile(
+    r"[?&](user|password|passfile|host|dbname|service|options|unix_socket|\w*application_name|ssl\w+)="
+)
+
 
 @dataclass(frozen=True)
 class Address:
@@ -41,8 +46,9 @@ class Address:
 def address(url: str) -> Address:
     """The parts of a server's URL. A password may hold `@`, `/`, `?` or `#` unescaped, as `${NAME}` puts it."""
     rest = url.partition("://")[2]
-    only_in_options = re.match(r"[^@:]*(:\d+)?(/[^@?]*)?\?", rest)
-    login, _, place = ("", "", rest) if only_in_options else rest.rpartition("@")
+    option = _FREE_TEXT_OPTION.search(rest, rest.find("?")) if "?" in rest else None
+    end = rest.rfind("@", 0, option.start() if option else None)
+    login, place = rest[: max(end, 0)], rest[end + 1 :]
     user, colon, password = login.partition(":")
     place, _, query = place.partition("?")
     host, _, database = place.partition("/")

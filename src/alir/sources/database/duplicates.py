@@ -5,6 +5,7 @@ from alir.change import WEIGHT, Table, column_list, grouping, identical
 from alir.engines.duckdb.values import json_rows
 from alir.errors import SourceError
 from alir.sources.database.extract import Extract
+from alir.sources.schema import fold
 from alir.sources.watermark import rank
 
 
@@ -20,6 +21,7 @@ def one_per_key(extract: Extract, rows: Table) -> str | None:
     repeated = session.scratch(f"SELECT {column_list(key)} FROM {rows.sql} GROUP BY {by_key} HAVING count(*) > 1")
     if not repeated.rows:
         return None
+    _check_not_merged(extract, repeated)
     numbered = f"(SELECT *, row_number() OVER () AS {WEIGHT} FROM {rows.sql})"
     rivals = f"{numbered} t SEMI JOIN {repeated.sql} k ON {identical(key, 't', 'k')}"
     if extract.settings.event_time:
@@ -36,6 +38,22 @@ def one_per_key(extract: Extract, rows: Table) -> str | None:
             raise _no_winner(extract, chosen)
     single = f"SELECT {listed} FROM {rows.sql} t ANTI JOIN {repeated.sql} k ON {identical(key, 't', 'k')}"
     return f"SELECT * FROM ({single} UNION ALL SELECT * FROM {chosen.sql}) ORDER BY {arrival_order(extract)}"
+
+
+def _check_not_merged(extract: Extract, repeated: Table) -> None:
+    """A primary key repeats only by NULLs, or because the copy reads two of its values as one."""
+    origin, key = extract.origin, extract.key
+    names, asked = {fold(column.name) for column in key}, set(map(fold, extract.settings.columns))
+    if not (origin.key and origin.key_is_unique and set(map(fold, origin.key)) <= names) or names & asked:
+        return
+    filled = sql.all_of(f"{sql.name(column.name)} IS NOT NULL" for column in key)
+    for row in json_rows(extract.session, f"(SELECT * FROM {repeated.sql} WHERE {filled})", key, 1):
+        shown = ", ".join(f"{c.name} = {str(v)[:60]} ({c.type})" for c, v in zip(key, row, strict=True))
+        raise SourceError(
+            f"rows with different primary keys would all be loaded as {shown}, and only one would be kept.\n"
+            '  Nothing was loaded from this source. Give the key the type "VARCHAR" with the setting columns, '
+            "set key = [], or spell its values in one way."
+        )
 
 
 def arrival_order(extract: Extract) -> str:

@@ -19,7 +19,8 @@ def file_state(reading: Reading, settings: DatabaseSettings) -> str | None:
     stamps = reading.shared.setdefault(f"stamps {path}", _Stamps())
     if not stamps.taken:
         stamps.taken = True
-        for suffix in ("", "-wal", "-journal"):
+        # The file comes last, or a checkpoint between the two looks would hide a commit from both.
+        for suffix in ("-wal", "-journal", ""):
             try:
                 stat = path.with_name(path.name + suffix).stat()
             except OSError:

@@ -1,5 +1,6 @@
 """One run's read of a database source: which range, and what to commit for it."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,6 +26,13 @@ from alir.sources.schema import fold
 from alir.sources.watermark import Watermark
 
 
+def _words(query: str) -> list[str]:
+    """The query without its layout. Spaces count in quotes, and a line's end does after a comment."""
+    if "\\" in query or "$" in query:  # Where such quotes end depends on the dialect.
+        return [query.strip()]
+    return re.findall(r"""(?:'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|(?:--|#).*|/\*[\s\S]*?\*/|\S)+""", query)
+
+
 class Read:
     def __init__(self, reading: Reading, settings: DatabaseSettings, link: Link) -> None:
         self.reading, self.settings, self.link = reading, settings, link
@@ -34,7 +42,7 @@ class Read:
         self.retains = settings.deletes == "keep" or settings.event_time is not None or self.old.kept > 0
         self.retains |= bool(copy and copy.event_time)
         self._origin = digest(
-            settings.query and settings.query.split(),
+            settings.query and _words(settings.query),
             origin.sql if not settings.query else "",
             sorted(map(fold, key_names(settings, origin))),
         )
@@ -81,6 +89,7 @@ class Read:
         if self.restart:
             rows = load_whole(self.extract, retains=self.retains)
             marks, watermark = advance(self.extract, rows.sql, Marks())
+            self._check_digits(rows, watermark)
             fresh = Position(reconciled_at=self.reading.now)
             return self._load(fresh, marks, watermark, self.restart, whole=rows)
         check_lookback(self.extract)
@@ -104,6 +113,18 @@ class Read:
         quiet = "nothing new in the log" if self.logged else "nothing new since the watermark"
         reason = (self.logged.reason if self.logged else "read from the watermark on") if change.rows else quiet
         return self._load(position, marks, watermark, reason, change=change)
+
+    def _check_digits(self, rows: Table, watermark: Watermark) -> None:
+        """By bytes "10" comes before "9", so new rows would land below the range."""
+        cursor = self.extract.cursor
+        if not (cursor and cursor.type == "VARCHAR" and (watermark.text or "").isdecimal()) or self.settings.cdc:
+            return
+        length = f"length({column_list([cursor])})"
+        if self.reading.session.value(f"SELECT min({length}) < max({length}) FROM {rows.sql}"):
+            self.reading.warn(
+                f'the cursor "{cursor.name}" holds numbers as text, in which "10" comes before "9", so runs will miss '
+                f'new rows. Set columns = {{ "{cursor.name}" = "BIGINT" }} in alir.toml.'
+            )
 
     def _why_compare_all(self) -> str | None:
         if self.reading.reconcile:

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from alir import sql
-from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference
+from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, grouping
 from alir.engines.records import SourceRecord
 from alir.errors import SourceError
 from alir.project.function_settings import FunctionSettings
@@ -55,6 +55,8 @@ class Given:
     unfit: str | None
     spellings: str | None
     """A query for the cursor's values that came as text: `value` and `text`."""
+    present: Columns
+    """The columns that the call did not leave out."""
 
 
 class FunctionSource:
@@ -126,7 +128,7 @@ class FunctionSource:
                 spellings = f"SELECT {value} AS value, {raw.value} AS text FROM {landed.sql} WHERE {raw.kind} = 'text'"
         rows = session.scratch(f"SELECT * FROM {conform(f'({good})', present, columns, ORDER)}")
         unfit = bad and conform(f"({bad})", present, columns)
-        return Given(rows, typist, landed.rows, key, cursor, unfit, spellings)
+        return Given(rows, typist, landed.rows, key, cursor, unfit, spellings, tuple(present))
 
     def _whole(self, reading: Reading, given: Given) -> Table:
         columns, settings = given.typist.columns, self._settings
@@ -156,10 +158,36 @@ class FunctionSource:
                 unfit = f"(FROM {given.unfit} u ANTI JOIN {rows} r ON {sql.same(given.key, 'u', 'r')})"
                 stored = f"(FROM {stored} s ANTI JOIN {unfit} u ON {sql.same(given.key, 's', 'u')})"
         elif not deletes:
+            if (reshaped := self._reshaped(reading, given, stored)) is not None:
+                return reshaped
             stored = f"({rows_with_keys(reading, stored, rows, columns, [c.name for c in columns])})"
         only = "" if deletes or given.key else f"WHERE {WEIGHT} > 0"
         order = f"ORDER BY {sql.name(cursor)}" if cursor else ""
         return session.change(f"SELECT * FROM ({difference(columns, rows, stored)}) {only} {order}")
+
+    def _reshaped(self, reading: Reading, given: Given, stored: str) -> Change | None:
+        """Without a key, a row that comes again with a field more or less is not a second row.
+
+        None if the fields are the copy's. A stored row gives way to one with a new field, or else the next call
+        would find no equal for that one.
+        """
+        assert reading.copy
+        columns, known = given.typist.columns, {fold(column.name) for column in reading.copy.columns}
+        shared = [column for column in given.present if fold(column.name) in known]
+        if len(shared) == len(columns) or given.cursor is None or given.cursor not in shared:
+            return None
+        alike = f"({rows_with_keys(reading, stored, given.rows.sql, columns, [c.name for c in shared])})"
+        group = f"PARTITION BY {grouping(shared)}"
+        paired = (
+            f"row_number() OVER ({group}, {WEIGHT} ORDER BY {grouping(columns)}) <= "
+            f"(count(*) OVER ({group}) - count(*) OVER ({group}, {WEIGHT}))"
+        )
+        replaces = len(columns) > len(known) and not self._settings.event_time
+        wanted = f"{WEIGHT} > 0 OR {paired}" if replaces else f"{WEIGHT} > 0 AND NOT {paired}"
+        return reading.session.change(
+            f"SELECT * FROM ({difference(columns, given.rows.sql, alike)}) QUALIFY {wanted} "
+            f"ORDER BY {column_list([given.cursor])}"
+        )
 
     def compare(self, reading: Reading) -> Comparison:
         """Calls the function for everything. Rows from the watermark on are pending."""
