@@ -169,6 +169,17 @@ class Builder:
         fresh = {name: self.new_column(self._labels[name], self.types[name]).name for name in dict.fromkeys(names)}
         return self.map(stage, {new: sql.name(old) for old, new in fresh.items()}), [fresh[name] for name in names]
 
+    def separated(self, relation: Relation) -> Relation:
+        """With a column for each field. In `SELECT a AS x, a AS y`, a grouping set can blank x and keep y."""
+        fields: list[tuple[str, str]] = []
+        copies = {}
+        for name, column in relation.fields:
+            if any(column == taken for _, taken in fields):
+                column, original = self.new_column(name, self.types[column]).name, column
+                copies[column] = sql.name(original)
+            fields.append((name, column))
+        return Relation(self.with_columns(relation.stage, copies), tuple(fields)) if copies else relation
+
     def union(self, columns: Sequence[str], branches: Iterable[tuple[AnyStage, Mapping[str, str]]]) -> Union:
         """Each branch gives SQL for some of `columns`; the rest are NULL there."""
         inputs = []

@@ -89,8 +89,8 @@ def _aggregate(context: Context, block: Block, within: Sequence[str], subqueries
     later: list[Any] = [block.values, block.having, block.qualify, block.distinct_on, block.order]
     calls = collect(later, lambda node: is_call(builder.binder, node, "aggregate"))
     groupings = collect(later, lambda node: node["type"] == "GROUPING_FUNCTION")
-    if len(block.sets) > 1 and any(key["class"] == "CONSTANT" for key in block.groups):
-        raise Decline("a grouping set holds a constant", "Compute it in a CTE first")
+    if len(block.sets) > 1 and any(key["class"] == "CONSTANT" or block.groups.count(key) > 1 for key in block.groups):
+        raise Decline("grouping sets hold a constant, or one key under two names", "Compute the keys in a CTE first")
     shortcut = None if within or groupings or len(block.sets) > 1 else group_windows(context, block, calls)
     if shortcut:
         stage, keys, results = shortcut

@@ -87,7 +87,7 @@ def _tree(binder: Binder, text: str) -> Node | None:
 def _given_names(tree: Node) -> list[object]:
     """The names whose case can reach a result, as a struct's field or a key in JSON."""
     found: list[object] = [node[key] for node in syntax.walk(tree) for key in _NAMING if node.get(key)]
-    return found + [node for node in syntax.walk(tree) if syntax.function_name(node) in syntax.STRUCT_MAKERS]
+    return found + [node for node in syntax.walk(tree) if syntax.function_name(node) == "struct_pack"]
 
 
 def _names_in_from(tokens: list[Token]) -> frozenset[str]:

@@ -46,6 +46,7 @@ def resolve_from(context: Context, node: Node, scope: Scope) -> Tables:
     if node["type"] == "JOIN":
         return _join(context, node, scope)
     relation, name = _table(context, node)
+    relation = context.builder.separated(relation)
     fields = fields_of(relation, node.get("alias") or name, node.get("column_name_alias", ()))
     return Tables([relation.stage], [], [] if node["type"] == "EMPTY" else fields)
 

@@ -130,10 +130,10 @@ def _with_field_names(call: Node) -> Node:
     name = syntax.function_name(call)
     if name == "alias":
         raise Decline("alias() reads a column's name", "Write the name as text")
-    if name not in syntax.STRUCT_MAKERS:
+    if name != "struct_pack":
         return call
     arguments = list(call["arguments"])
-    for index in range(0 if name == "struct_pack" else 1, len(arguments)):
+    for index in range(len(arguments)):
         value = arguments[index]["expression"]
         if not (arguments[index]["name"] or value["alias"]):
             if value["class"] != "COLUMN_REF":

@@ -13,8 +13,6 @@ COMPARISONS = {
     "COMPARE_GREATERTHAN": ">",
     "COMPARE_GREATERTHANOREQUALTO": ">=",
 }
-STRUCT_MAKERS = ("struct_pack", "struct_insert", "struct_update")
-"""A bare column given to one of these names a field."""
 
 
 def depth(tree: object) -> int:

@@ -12,7 +12,7 @@ SELECT list_transform(tags, lambda b: b + g) AS l, [x + 1 FOR x IN tags IF x > 1
        to_json({'z': g})->>'z' AS z, day.strftime('%d') AS dd FROM v;
 
 -- fields named after columns: regroup
-SELECT a, to_json(list(struct_insert(struct_pack(t.b, n := c), d) ORDER BY b, c, d)) AS j FROM t GROUP BY a;
+SELECT a, to_json(list(struct_pack(t.b, n := c, d) ORDER BY b, c, d)) AS j FROM t GROUP BY a;
 
 -- bare null and duplicate names: map
 SELECT a, a, NULL AS nothing FROM t;
@@ -95,6 +95,12 @@ SELECT median(a) FROM t;
 
 -- rollup: merge
 SELECT a, c, grouping(a, c) AS level, count(*), sum(d) FROM t GROUP BY ROLLUP (a, c);
+
+-- rollup of one column under two names: merge
+SELECT x, y, count(*) FROM (SELECT a AS x, a AS y FROM t) GROUP BY ROLLUP (x, y);
+
+-- rollup of two aliases for one column: full
+SELECT a AS x, a AS y, count(*) FROM t GROUP BY ROLLUP (x, y);
 
 -- cube with a distinct count: merge
 SELECT a, b, count(DISTINCT c), sum(a) FROM t GROUP BY CUBE (a, b) HAVING grouping(b) = 0 OR count(*) > 1;
