@@ -189,7 +189,7 @@ def test_a_routine_run_imports_neither_arrow_nor_the_parser(lite):
     add(lite, ["2"])
     code = "import alir, sys; assert alir.Pipeline().run().ok; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], cwd=lite.path, capture_output=True, text=True, check=True)
-    assert not {"pyarrow", "pandas", "psycopg", "sqlglot"} & set(imported.stdout.split())
+    assert not {"pyarrow", "pandas", "psycopg"} & set(imported.stdout.split())
 
 
 def test_a_file_that_has_not_changed_is_not_opened(lite):

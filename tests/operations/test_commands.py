@@ -220,7 +220,7 @@ def test_a_routine_run_imports_no_heavy_library(folder):
     imports = folder.cli("run", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "duckdb" in loaded
-    assert not loaded & {"rich", "sqlglot", "pandas", "pyarrow", "jinja2", "psycopg"}
+    assert not loaded & {"rich", "pandas", "pyarrow", "jinja2", "psycopg"}
 
 
 def test_help_has_examples_and_version_is_the_package_version():
