@@ -59,6 +59,11 @@ class Partial(Data, frozen=True):
     argument: str | None = None
     """None counts rows."""
 
+    @property
+    def merged(self) -> "Partial":
+        """The same result, from rows that each hold a part of it."""
+        return Partial(self.column, "add" if self.kind == "count" else self.kind, self.column.name)
+
 
 class Stage(Data, frozen=True, kw_only=True, tag=True):
     id: str

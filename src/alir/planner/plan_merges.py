@@ -109,8 +109,7 @@ def merge(builder: Builder, stage: AnyStage, keys: Sequence[str], partials: Sequ
 
 def merge_again(builder: Builder, stage: AnyStage, keys: Sequence[str], partials: Sequence[Partial]) -> Merge:
     """Merge rows that already hold `partials`."""
-    again = [Partial(p.column, "add" if p.kind == "count" else p.kind, p.column.name) for p in partials]
-    return merge(builder, stage, keys, again)
+    return merge(builder, stage, keys, [partial.merged for partial in partials])
 
 
 def distinct(builder: Builder, stage: AnyStage, keys: Sequence[str]) -> AnyStage:

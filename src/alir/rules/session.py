@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from alir import sql
 from alir.change import WEIGHT, Bounds, Change, Column, Span, column_list, difference, net, weighted
-from alir.plan import Partial, Session
+from alir.plan import Session
 from alir.rules.audit import helpers, wrong_rows
 from alir.rules.partials import aggregates, grouped, with_magnitudes
 from alir.rules.work import Rule, Work, matching, only
@@ -44,7 +44,7 @@ def _of_events(stage: Session, events: str) -> str:
 
 def _of_sessions(stage: Session, sessions: str) -> str:
     start, end = sql.name(stage.start), sql.name(stage.end)
-    again = [Partial(p.column, "add" if p.kind == "count" else p.kind, p.column.name) for p in stage.partials]
+    again = [partial.merged for partial in stage.partials]
     selected = [f"min({start}) AS {start}", f"max({end}) AS {end}", *aggregates(again)]
     query = grouped([*stage.keys, "_alir_number"], selected, _numbered(stage, sessions, start, end))
     return f"SELECT {column_list(stage.columns)} FROM ({query})"

@@ -61,9 +61,6 @@ class Reading:
         """The name for a table of the source's own, which `Load.statements` create and change."""
         return sql.private(f"source:{self.name}:{purpose}")
 
-    def has_side_table(self, purpose: str) -> bool:
-        return self.warehouse.exists("_alir", f"source:{self.name}:{purpose}")
-
 
 @dataclass(frozen=True)
 class Load:

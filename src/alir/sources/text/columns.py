@@ -1,11 +1,10 @@
 """The forms of all of a source's columns, as they follow what is read."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
 from alir import sql
@@ -24,10 +23,6 @@ MAYBE_CUT = (
     r"|.*[0-9](?:[-+/.,:'’ \xa0eTZ]+|[- ][a-z]+[-. ]*)|.*[0-9][-/.,: \xa0][0-9]+|(?:0?|[1-9][0-9]{1,3})[0-9]|\(.*)"
 )
 """A last field that could still grow into a number, a time or a boolean. "abc" and "007" cannot."""
-
-
-def stored_forms(position: Mapping[str, object], key: str = "forms") -> list[Form]:
-    return msgspec.convert(position.get(key, []), list[Form])
 
 
 class ColumnForms:
