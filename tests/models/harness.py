@@ -13,7 +13,7 @@ from unittest import mock
 from alir.change import difference
 from alir.engines.duckdb import session as engine
 from alir.engines.duckdb.connect import in_memory
-from alir.engines.duckdb.warehouse import Warehouse
+from alir.engines.duckdb.warehouse import DuckDBWarehouse
 from alir.project.load import Model, Project
 from alir.project.model_settings import ModelSettings
 from alir.project.source_settings import SourceSettings
@@ -106,21 +106,26 @@ class Harness:
         for name, columns in tables.items():
             self.truth.execute(f"CREATE TABLE {name} ({columns})")
 
+    @contextmanager
+    def opened(self, *, write):
+        yield DuckDBWarehouse(self.session, self.project, write=write)
+
+    def load(self, reading):
+        origin = f"origin.{reading.name}"
+        columns = self.session.columns(f"FROM {origin}")
+        if reading.copy:
+            return Load(columns, {}, change=self.session.change(difference(columns, origin, f"main.{reading.name}")))
+        return Load(columns, {}, whole=reading.stage(f"FROM {origin}"))
+
     def run(self, script, **options):
         """Change the sources by a SQL script, and run."""
         if script:
             self.truth.execute(script)
-        warehouse = Warehouse(self.session, self.project, write=True)
-        with open_planner(self.project, warehouse) as planner:
+        with self.opened(write=True) as warehouse, open_planner(self.project, warehouse) as planner:
             commit = Commit(Reader(self.project, warehouse, RunOptions(**options)), planner, planner.choose(()), {})
             for name in self.project.sources:
-                reading, origin = commit.reader.reading(name), f"origin.{name}"
-                columns = self.session.columns(f"FROM {origin}")
-                if reading.copy:
-                    load = Load(columns, {}, change=self.session.change(difference(columns, origin, f"main.{name}")))
-                else:
-                    load = Load(columns, {}, whole=reading.stage(f"FROM {origin}"))
-                commit.reads[name] = Read(reading, load, 0)
+                reading = commit.reader.reading(name)
+                commit.reads[name] = Read(reading, self.load(reading), 0)
             commit.run()
         assert not any(source.error for source in commit.sources.values()), commit.sources
         for name, result in commit.models.items():
@@ -131,33 +136,38 @@ class Harness:
         return commit
 
     def rows(self, table="m0"):
-        return self.session.rows(f"SELECT * FROM main.{table} ORDER BY ALL")
+        with self.opened(write=False) as warehouse, warehouse.embedded() as session:
+            return session.rows(f"SELECT * FROM main.{table} ORDER BY ALL")
 
-    def inspect(self):
+    @contextmanager
+    def inspected(self):
         """The warehouse, and each model as planned."""
-        warehouse = Warehouse(self.session, self.project, write=False)
-        with open_planner(self.project, warehouse) as planner:
-            return warehouse, planner.plan(stored_copies(warehouse), self.queries)
+        with self.opened(write=False) as warehouse, open_planner(self.project, warehouse) as planner:
+            yield warehouse, planner.plan(stored_copies(warehouse), self.queries)
 
     def plans(self):
-        planned = self.inspect()[1]
-        return [planned[name].plan for name in self.queries]
+        with self.inspected() as (_, planned):
+            return [planned[name].plan for name in self.queries]
 
     def verify(self):
-        warehouse, models = self.inspect()
-        for name, planned in models.items():
-            for table, plan in ((name, planned.plan), (f"{name}__late", planned.plan.late)):
-                check = plan and check_model(warehouse, table, planned, plan)
-                assert not plan or check.ok, (check, self.queries[name])
+        with self.inspected() as (warehouse, models):
+            for name, planned in models.items():
+                for table, plan in ((name, planned.plan), (f"{name}__late", planned.plan.late)):
+                    check = plan and check_model(warehouse, table, planned, plan)
+                    assert not plan or check.ok, (check, self.queries[name])
 
     def step(self, script):
         """Run, and compare each model's values, column names and types with its query from scratch."""
         self.run(script)
-        for name, query in self.queries.items():
-            expected, stored = (self.truth.connection.sql(q) for q in (f"FROM ({query}\n)", f"FROM main.{name}"))
-            types = [str(type_).replace('"NULL"', "INTEGER") for type_ in expected.types]
-            assert (stored.columns, list(map(str, stored.types))) == (expected.columns, types), query
-            assert comparable(stored.fetchall()) == comparable(expected.fetchall()), f"{query}\nafter: {script}"
+        with self.opened(write=False) as warehouse, warehouse.embedded() as session:
+            for name, query in self.queries.items():
+                expected, stored = (
+                    self.truth.connection.sql(f"FROM ({query}\n)"),
+                    session.connection.sql(f"FROM main.{name}"),
+                )
+                types = [str(type_).replace('"NULL"', "INTEGER") for type_ in expected.types]
+                assert (stored.columns, list(map(str, stored.types))) == (expected.columns, types), query
+                assert comparable(stored.fetchall()) == comparable(expected.fetchall()), f"{query}\nafter: {script}"
 
 
 @contextmanager

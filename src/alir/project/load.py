@@ -18,6 +18,7 @@ from alir.project.function_settings import FunctionSettings
 from alir.project.kafka_settings import KafkaSettings
 from alir.project.model_settings import ModelSettings
 from alir.project.source_settings import SourceSettings
+from alir.project.spark_settings import SparkSettings, check_source
 from alir.project.validation import convert, nearest
 
 SETTINGS_FILE = "alir.toml"
@@ -26,10 +27,11 @@ REJECTED = "__rejected"
 
 
 class ProjectSettings(msgspec.Struct, kw_only=True, frozen=True):
-    warehouse: str = "warehouse.duckdb"
+    warehouse: str | None = None
     timezone: str = "UTC"
     memory: str | None = None
-    engine: Literal["duckdb"] = "duckdb"
+    engine: Literal["duckdb", "spark"] = "duckdb"
+    spark: SparkSettings = SparkSettings()
     sources: dict[str, Any] = {}
     models: dict[str, Any] = {}
 
@@ -44,8 +46,29 @@ class ProjectSettings(msgspec.Struct, kw_only=True, frozen=True):
         size = r"(?i)\s*(?=[\d.]*[1-9])\d+(\.\d+)?\s*[KMGT]i?B\s*"
         if self.memory is not None and not re.fullmatch(size, self.memory):
             raise ValueError(f'memory = "{self.memory}" is not a size. Write it like "500MB" or "2GB"')
-        if not self.warehouse.strip() or ":memory:" in self.warehouse or "://" in self.warehouse:
+        if self.engine == "spark":
+            if self.memory is not None:
+                raise ValueError(
+                    'memory cannot be carried over to engine = "spark". Set "spark.executor.memory" in conf under [spark]'
+                )
+            if not self.place.strip() or not re.fullmatch(r"s3://[^/]+.*|(?!.*://).*", self.place):
+                raise ValueError('warehouse must be a folder or an s3:// URL, like "warehouse" or "s3://bucket/shop"')
+        elif not self.place.strip() or ":memory:" in self.place or "://" in self.place:
             raise ValueError('warehouse must be the path of a file, like "warehouse.duckdb"')
+
+    @property
+    def place(self) -> str:
+        default = "warehouse" if self.engine == "spark" else "warehouse.duckdb"
+        return default if self.warehouse is None else self.warehouse
+
+
+@dataclass(frozen=True)
+class Lake:
+    """A warehouse on Spark."""
+
+    url: str
+    """A folder's full path, or an s3:// URL."""
+    spark: SparkSettings
 
 
 @dataclass(frozen=True)
@@ -66,6 +89,7 @@ class Project:
     sources: dict[str, SourceSettings]
     models: dict[str, Model]
     secrets: frozenset[str] = field(repr=False)
+    lake: Lake | None = None
 
     def redact(self, message: str) -> str:
         return redact(message, self.secrets)
@@ -89,9 +113,17 @@ def load_project(folder: str | Path) -> Project:
     except ProjectError as error:
         raise ProjectError(redact(str(error), secrets)) from None
     _check_names([(n, f"[sources.{n}] in {SETTINGS_FILE}") for n in sources] + [(m.name, m.file) for m in models])
-    warehouse = (root / Path(settings.warehouse).expanduser()).resolve()
+    warehouse, lake = (root / Path(settings.place).expanduser()).resolve(), None
+    if settings.engine == "spark":
+        lake = Lake(settings.place.rstrip("/") if "://" in settings.place else str(warehouse), settings.spark)
+        if root.is_relative_to(warehouse):
+            raise ProjectError(
+                f'{SETTINGS_FILE}: warehouse holds the project. Give it a folder of its own, like "warehouse".'
+            )
+        for name, source in sources.items():
+            check_source(source, f"{SETTINGS_FILE}, [sources.{name}]")
     named = {model.name: model for model in models}
-    return Project(root, warehouse, settings.timezone, settings.memory, sources, named, secrets)
+    return Project(root, warehouse, settings.timezone, settings.memory, sources, named, secrets, lake)
 
 
 def _read(root: Path, path: Path) -> str:

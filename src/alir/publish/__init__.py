@@ -8,8 +8,8 @@ from dataclasses import replace
 import msgspec
 
 from alir.change import Change
-from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord
+from alir.engines.warehouse import Warehouse
 from alir.errors import AlirError
 from alir.project.load import Model, Project
 from alir.publish import outbox
@@ -44,7 +44,7 @@ def deliver(
     """Called after every commit, with the committed records. Catches up the targets of the models `names`."""
     targets = find_targets(project)
     wanted = [name for name in targets if name in names and name in models]
-    records = outbox.committed(warehouse.session) if wanted else {}
+    records = outbox.committed(warehouse) if wanted else {}
     results, placed = {}, dict[str, str]()
     for name in wanted:
         target, started = targets[name], time.perf_counter()
@@ -79,15 +79,16 @@ def _catch_up(
     wait: float,
     warn: Callable[[str], None],
 ) -> Publication:
-    name, session = target.model, warehouse.session
+    name = target.model
     if record is None or record.version != model.version:  # `publish` was added to a model already built.
-        with session.transaction():
+        with warehouse.transaction():
             record = outbox.add(warehouse, name, model, None)
-    delivery = outbox.Delivery(session, name, model, record, placed, lambda text: warn(f'model "{name}": {text}'))
-    result = target.send(delivery, wait)
+    with warehouse.embedded() as session:
+        delivery = outbox.Delivery(session, name, model, record, placed, lambda text: warn(f'model "{name}": {text}'))
+        result = target.send(delivery, wait)
     placed[record.token] = name
     if result.changed or record.delivered != record.token:
         done = msgspec.structs.replace(record, earlier=(), waiting=0, delivered=record.token, delivered_at=time.time())
-        with session.transaction():
+        with warehouse.transaction():
             outbox.empty(warehouse, name, done)
     return result

@@ -14,8 +14,8 @@ import msgspec
 from alir import sql
 from alir.change import Change, net, weighted
 from alir.engines.duckdb.session import Session
-from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord
+from alir.engines.warehouse import Warehouse
 from alir.errors import ProjectError
 
 KIND = "publish"
@@ -64,7 +64,7 @@ def add(warehouse: Warehouse, name: str, new: ModelRecord, change: Change | None
         if not old.earlier:
             warehouse.session.create(_table(name), rows)
         else:
-            warehouse.session.execute(f"INSERT INTO {_table(name)} {rows}")
+            warehouse.session.append(_table(name), rows)
         # A target holds the first of these after an outage, and a recent one after a kill.
         earlier = (*old.earlier[:1], *old.earlier[1:][-_RECENT:], (old.token, old.version))
         record = msgspec.structs.replace(record, earlier=earlier, waiting=old.waiting + change.rows)
@@ -75,14 +75,12 @@ def add(warehouse: Warehouse, name: str, new: ModelRecord, change: Change | None
 
 
 def empty(warehouse: Warehouse, name: str, record: PublishRecord | None) -> None:
-    warehouse.session.execute(f"DROP TABLE IF EXISTS {_table(name)}")
+    warehouse.session.drop(_table(name))
     warehouse.save(KIND, {name: record})
 
 
-def committed(session: Session) -> dict[str, PublishRecord]:
-    """The records as they are now, where `Warehouse.records` has them as they were before the run."""
-    found = session.rows(f"SELECT name, record FROM _alir.records WHERE kind = {sql.text(KIND)}")
-    return {name: msgspec.json.decode(record, type=PublishRecord) for name, record in found}
+def committed(warehouse: Warehouse) -> dict[str, PublishRecord]:
+    return {name: msgspec.json.decode(record, type=PublishRecord) for name, record in warehouse.committed(KIND).items()}
 
 
 def shared_with(other: str) -> ProjectError:

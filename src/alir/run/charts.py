@@ -8,7 +8,7 @@ from alir import sql
 from alir.change import Column, Columns
 from alir.engines.duckdb.session import Session
 from alir.engines.duckdb.values import json_rows
-from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.project.load import LATE, REJECTED, Project
 
 POINTS = 1000
@@ -40,8 +40,7 @@ class Sample:
 def read_stored(project: Project, sessions: set[str], wait: float) -> tuple[dict[str, Chart], dict[str, Sample]]:
     """A chart for each model with a time column, and some rows of each model and each late or rejected table."""
     charts, samples = {}, {}
-    with open_warehouse(project, write=False, wait=wait) as warehouse:
-        session = warehouse.session
+    with open_warehouse(project, write=False, wait=wait) as warehouse, warehouse.embedded() as session:
         built = [name for name in project.models if name in warehouse.models]
         for name in [*built, *(name + LATE for name in built), *(name + REJECTED for name in project.sources)]:
             if not warehouse.exists("main", name):

@@ -7,8 +7,8 @@ import logging
 from dataclasses import dataclass, field, replace
 
 from alir.engines.duckdb.types import storable
-from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord, SourceRecord
+from alir.engines.warehouse import Warehouse
 from alir.errors import EngineError, SourceError
 from alir.planner.locate import locate
 from alir.project.load import LATE
@@ -51,7 +51,7 @@ class Commit:
             if basis != (set(self.reads), self.planner.seen):
                 basis, planned = (set(self.reads), dict(self.planner.seen)), self._plan()
             try:
-                with self.warehouse.session.transaction(keep=not self.reader.options.dry_run):
+                with self.warehouse.transaction(keep=not self.reader.options.dry_run):
                     self._write(planned)
                 return
             except _Replay:

@@ -7,14 +7,16 @@ from typing import Any
 import msgspec
 
 from alir import sql
-from alir.change import ARRIVAL, WEIGHT, Change, Column, Columns, column_list
+from alir.change import ARRIVAL, WEIGHT, Change, Column, Columns, no_rows
+from alir.engines.duckdb.session import Session
 from alir.engines.duckdb.types import storable
 from alir.engines.records import SourceRecord
+from alir.engines.warehouse import copy_table
 from alir.errors import SourceError
 from alir.project.load import REJECTED
 from alir.results import SourceRun
 from alir.run.event_time import advance, arrival_column
-from alir.sources.protocol import Load, Reading
+from alir.sources.protocol import Edit, Load, Reading
 from alir.sources.schema import conform, find_column
 
 REJECTED_COLUMNS = (
@@ -55,15 +57,15 @@ def apply_load(reading: Reading, load: Load) -> Applied:
     hidden = hidden_columns(reading, load)
     event_time = reading.settings.event_time
     event_time = event_time and find_column(load.columns, event_time, "event_time").name
-    for statement in load.statements:
-        session.execute(statement)
+    for edit in load.edits:
+        _make(session, edit)
     reshaped = old is None or (old.columns, old.hidden, old.event_time) != (load.columns, hidden, event_time)
     replaced = load.whole is not None or reshaped
-    table = sql.private(f"copy:{reading.name}") if hidden else sql.public(reading.name)
+    table = copy_table(reading.name, hidden=bool(hidden))
     # Arrival watermarks mean nothing once the rows are reloaded or another column is the event time.
     restarted = old is None or load.whole is not None or old.event_time != event_time
     if replaced:
-        _replace(reading, load, hidden, table, restarted)
+        _replace(reading, load, hidden, restarted)
     watermark = None if old is None or restarted else old.event_watermark
     change = load.change or Change("", 0, 0)
     if change.rows and event_time:
@@ -108,23 +110,25 @@ def apply_load(reading: Reading, load: Load) -> Applied:
     return Applied(record, result, None if replaced else change)
 
 
-def _replace(reading: Reading, load: Load, hidden: Columns, table: str, restarted: bool) -> None:
-    """Put a table with the load's columns where the copy belongs, and a view over it if any are hidden."""
-    session, old = reading.session, reading.copy
-    wanted = (*load.columns, *hidden)
-    if load.whole:
-        staged = load.whole.sql
-        if reading.settings.event_time:
-            session.execute(f"ALTER TABLE {staged} ADD COLUMN {ARRIVAL} {hidden[-1].type}")
+def _make(session: Session, edit: Edit) -> None:
+    if edit.whole:
+        session.create(edit.table, f"SELECT * FROM {edit.whole}")
+    elif edit.change:
+        session.apply(edit.table, edit.change, session.columns(f"SELECT * FROM {edit.table}"), edit.key, {})
     else:
-        kept = [c for c in (*old.columns, *old.hidden) if not (restarted and c.name == ARRIVAL)] if old else []
-        rows = conform(old.table if old else "(SELECT 1 LIMIT 0)", kept, wanted)
-        staged = reading.warehouse.stage(f"SELECT * FROM {rows}", private=bool(hidden)).sql
-    reading.warehouse.drop_public(reading.name)
-    session.execute(f"DROP TABLE IF EXISTS {sql.private(f'copy:{reading.name}')}")
-    session.execute(f"ALTER TABLE {staged} RENAME TO {table.partition('.')[2]}")
-    if hidden:
-        session.execute(f"CREATE VIEW {sql.public(reading.name)} AS SELECT {column_list(load.columns)} FROM {table}")
+        session.drop(edit.table)
+
+
+def _replace(reading: Reading, load: Load, hidden: Columns, restarted: bool) -> None:
+    """Put a table with the load's columns where the copy belongs."""
+    old, warehouse = reading.copy, reading.warehouse
+    if load.whole:
+        warehouse.install(reading.name, load.whole.sql, load.columns, hidden, hidden[len(load.hidden) :])
+        return
+    kept = [c for c in (*old.columns, *old.hidden) if not (restarted and c.name == ARRIVAL)] if old else []
+    rows = conform(old.table if old else "(SELECT 1 LIMIT 0)", kept, (*load.columns, *hidden), lenient=load.blanks)
+    staged = warehouse.stage(reading.name, f"SELECT * FROM {rows}", private=bool(hidden))
+    warehouse.install(reading.name, staged.sql, load.columns, hidden)
 
 
 def _count(reading: Reading, load: Load) -> dict[str, Any]:
@@ -159,16 +163,15 @@ def _reject(reading: Reading, load: Load) -> tuple[int, int]:
         if reading.settings.on_error != "quarantine":
             return 0, 0
         raise SourceError(f'the warehouse has a table "{name}" that alir did not create. Rename it.')
-    if not exists:
-        session.execute(f"CREATE TABLE {table} ({', '.join(f'{c.name} {c.type}' for c in REJECTED_COLUMNS)})")
-    elif load.whole:
-        session.execute(f"DELETE FROM {table}")
-    elif old and not load.rejected and not load.statements:
+    if not exists or load.whole:
+        session.create(table, no_rows(REJECTED_COLUMNS))
+    elif old and not load.rejected and all(edit.table != table for edit in load.edits):
         return 0, old.rejected
     added = 0
     if load.rejected:
-        added = session.execute(
-            f"INSERT INTO {table} SELECT place, raw, reason, to_timestamp({reading.now!r}) "
-            f"FROM {load.rejected.sql} n ANTI JOIN {table} o ON {sql.same(('place', 'raw'), 'n', 'o')}"
+        added = session.append(
+            table,
+            f"SELECT place, raw, reason, to_timestamp({reading.now!r}) "
+            f"FROM {load.rejected.sql} n ANTI JOIN {table} o ON {sql.same(('place', 'raw'), 'n', 'o')}",
         )
     return added, session.count(table)

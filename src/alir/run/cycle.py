@@ -4,7 +4,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from alir.engines.duckdb.warehouse import Warehouse, open_warehouse
+from alir.engines.opening import open_warehouse
+from alir.engines.warehouse import Warehouse
 from alir.errors import AlirError
 from alir.publish import deliver
 from alir.results import RunResult

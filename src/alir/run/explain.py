@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from alir import sql
 from alir.change import Change
-from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.engines.recorder import Recorder
 from alir.plan import AnyStage, Plan
 from alir.results import ExplainResult, ModelPlan, StagePlan

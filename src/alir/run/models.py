@@ -9,8 +9,8 @@ import msgspec
 
 from alir import publish, sql
 from alir.change import Change
-from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import ModelRecord, SourceRecord
+from alir.engines.warehouse import Warehouse
 from alir.plan import Plan
 from alir.project.load import LATE, REJECTED
 from alir.results import Action, ModelRun

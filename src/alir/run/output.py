@@ -24,6 +24,8 @@ def check_output(project: Project, path: Path) -> None:
         **_published_files(project),
         **(_source_files(project) if path.is_file() else {}),
     }
+    if project.lake and path.resolve().is_relative_to(warehouse):
+        raise ProjectError(f"{path} is inside the warehouse. Choose another file for the output.")
     for other, what in kept.items():
         if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
             raise ProjectError(f"{path} is {what}. Choose another file for the output.")

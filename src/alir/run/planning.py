@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from alir.change import Columns
+from alir.change import ARRIVAL, Column, Columns
 from alir.engines.duckdb.binder import DuckDBBinder
+from alir.engines.duckdb.session import Session
 from alir.engines.duckdb.types import storable
-from alir.engines.duckdb.warehouse import Warehouse
+from alir.engines.warehouse import Warehouse
 from alir.errors import EngineError, ProjectError
-from alir.plan import PLANNER, Plan
+from alir.plan import EVENT_WATERMARK, EVENTS, PLANNER, Plan
 from alir.planner.binder import Input
 from alir.project.load import LATE, REJECTED, Model, Project
 from alir.project.order import connected, dependency_order
@@ -76,8 +77,12 @@ class Planner:
         return owners
 
     @cached_property
+    def _sibling(self) -> Session:
+        return self._stack.enter_context(self.warehouse.session.sibling())
+
+    @cached_property
     def _binder(self) -> DuckDBBinder:
-        return DuckDBBinder(self._stack.enter_context(self.warehouse.session.sibling()))
+        return DuckDBBinder(self._sibling)
 
     def _query(self, model: Model) -> "Query":
         from alir.planner.read_model import read_model
@@ -154,7 +159,20 @@ class Planner:
             if self._declared.get(found.name) != found.columns:
                 self._binder.declare(found.name, found.columns)
                 self._declared[found.name] = found.columns
-        return plan_model(query, {found.name.lower(): found for found in inputs}, self._binder, storable, seen)
+        plan = plan_model(query, {found.name.lower(): found for found in inputs}, self._binder, storable, seen)
+        self._check_runnable(model, plan, inputs)
+        return plan
+
+    def _check_runnable(self, model: Model, plan: Plan, inputs: list[Input]) -> None:
+        if plan.late and self.project.lake:
+            events = (*inputs[0].columns, Column(ARRIVAL, plan.late.columns[-1].type))
+            self._binder.declare(EVENTS, events)
+            self._binder.declare(EVENT_WATERMARK, [Column("watermark", events[-1].type)])
+        if problem := self.warehouse.check_runnable(self._sibling, plan.sql, plan.columns):
+            raise ProjectError(
+                f"{model.file}: {problem}.\n  Nothing was changed. Write that part another way: docs/spark.md lists "
+                "what is carried over."
+            )
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from duckdb.sqltypes import DuckDBPyType
 from alir import sql
 from alir.change import Column
 from alir.engines.duckdb.session import Session, translated
-from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.errors import EngineError, ProjectError
 from alir.project.load import Project
 
@@ -57,9 +57,9 @@ class Query:
 
 @contextmanager
 def open_query(project: Project, text: str, wait: float) -> Iterator[Query]:
-    with open_warehouse(project, write=False, wait=wait) as warehouse:
+    with open_warehouse(project, write=False, wait=wait) as warehouse, warehouse.embedded() as session:
         try:
-            query = _bind(warehouse.session, text)
+            query = _bind(session, text)
         except EngineError as error:
             unloaded = "does not exist" in str(error) and not warehouse.sources and not warehouse.models
             hint = "\n  Nothing has been loaded yet. Run `alir run` first." if unloaded else ""

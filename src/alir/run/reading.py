@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from alir.engines.duckdb.warehouse import Warehouse
+from alir.engines.warehouse import Warehouse
 from alir.errors import AlirError, WarehouseError
 from alir.project.load import Project
 from alir.run.options import RunOptions

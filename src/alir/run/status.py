@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from alir.engines.duckdb.warehouse import Warehouse, open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.engines.records import RunRecord, SourceRecord
+from alir.engines.warehouse import Warehouse
 from alir.errors import ProjectError
 from alir.project.load import LATE, REJECTED, Project
 from alir.project.validation import nearest

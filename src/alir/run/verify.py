@@ -6,7 +6,8 @@ from alir import sql
 from alir.change import WEIGHT, Change, Columns, difference
 from alir.engines.duckdb.session import Session
 from alir.engines.duckdb.values import json_rows
-from alir.engines.duckdb.warehouse import Warehouse, open_warehouse
+from alir.engines.opening import open_warehouse
+from alir.engines.warehouse import Warehouse
 from alir.errors import EngineError
 from alir.plan import Full, Plan
 from alir.planner.locate import locate

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from alir import sql
 from alir.change import RESERVED, Change, Columns, Table
 from alir.engines.duckdb.session import Session
-from alir.engines.duckdb.warehouse import Warehouse
 from alir.engines.records import SourceRecord
+from alir.engines.warehouse import Warehouse
 from alir.project.load import Project
 from alir.project.source_settings import SourceSettings
 from alir.results import SourcePlan
@@ -55,11 +55,22 @@ class Reading:
     def stage(self, query: str) -> Table:
         """Rows for `Load.whole`. They stream to disk, and more may be inserted into the table."""
         hidden = any(column.name.startswith(RESERVED) for column in self.session.columns(query))
-        return self.warehouse.stage(query, private=hidden or self.settings.event_time is not None)
+        return self.warehouse.stage(self.name, query, private=hidden or self.settings.event_time is not None)
 
     def side_table(self, purpose: str) -> str:
-        """The name for a table of the source's own, which `Load.statements` create and change."""
+        """The name for a table of the source's own, which `Load.edits` create and change."""
         return sql.private(f"source:{self.name}:{purpose}")
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What to do to a table other than the copy. With neither `whole` nor `change`, it is dropped."""
+
+    table: str
+    whole: str | None = None
+    """A relation that replaces it."""
+    change: Change | None = None
+    key: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,8 +94,10 @@ class Load:
     """Columns that are unique in the copy, if any. Updates are counted by them."""
     rejected: Table | None = None
     """Text columns `place`, `raw` and `reason`, to add to `<source>__rejected` unless already there."""
-    statements: tuple[str, ...] = ()
-    """Run in the commit, before the copy changes; for side tables."""
+    edits: tuple[Edit, ...] = ()
+    """Made in order, in the commit, before the copy changes."""
+    blanks: bool = False
+    """A stored value that its column's new type does not take becomes NULL."""
     read: int = 0
     watermark: str | int | float | None = None
     reason: str | None = None

@@ -82,14 +82,18 @@ def first_loss(session: Session, relation: str, column: Column, type_: str) -> s
     return found[0][0] if found else None
 
 
-def conform(relation: str, has: Iterable[Column], wanted: Columns, *also: str) -> str:
-    """`relation` with the `wanted` columns, NULL for those that it lacks, and then the expressions `also`."""
+def conform(relation: str, has: Iterable[Column], wanted: Columns, *also: str, lenient: bool = False) -> str:
+    """`relation` with the `wanted` columns, NULL for those that it lacks, and then the expressions `also`.
+
+    With `lenient`, a value that its new type does not take is NULL too.
+    """
     present = {fold(column.name): column for column in has}
     listed = []
     for column in wanted:
         found = present.get(fold(column.name))
         value = sql.name(found.name) if found else "NULL"
         # A cast to the same type would still hide the column from row-group skipping.
-        value = value if found and found.type == column.type else f"CAST({value} AS {column.type})"
+        if not (found and found.type == column.type):
+            value = f"{'TRY_' * lenient}CAST({value} AS {column.type})"
         listed.append(f"{value} AS {sql.name(column.name)}")
     return f"(SELECT {', '.join([*listed, *also])} FROM {relation})"

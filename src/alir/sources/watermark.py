@@ -40,7 +40,7 @@ def rank(cursor: Column, alias: str = "") -> str:
     value = sql.names([cursor.name], alias)
     if cursor.type != "VARCHAR":
         return f"row({value} IS NOT NULL, {value})"
-    return f"row({value} IS NOT NULL, coalesce({instant(value)}, '-infinity'), {value})"
+    return f"row({value} IS NOT NULL, {instant(value)} IS NOT NULL, {instant(value)}, {value})"
 
 
 def greatest(reading: Reading, cursor: Column, rows: str, previous: str | None) -> Watermark:

@@ -14,7 +14,7 @@ from alir._version import __version__
 from alir.cli.layout import count, duration
 from alir.cli.report.lineage import lay_out
 from alir.cli.status import ago, details_of, state_of
-from alir.engines.duckdb.warehouse import HISTORY
+from alir.engines.warehouse import HISTORY
 from alir.errors import ProjectError
 from alir.project.load import LATE, REJECTED, load_project
 from alir.results import ExplainResult

@@ -30,7 +30,7 @@ ROW_GROUP = 122_880
 """DuckDB skips rows only in groups of this many."""
 
 # With this pass, DuckDB 2.0.1 takes a sum over an outer join to be 0 if it can prove one side empty.
-_SAFE_PLANS = "SET disabled_optimizers = 'projection_pullup'"
+SAFE_PLANS = "SET disabled_optimizers = 'projection_pullup'"
 _JOINS_AS_WRITTEN = "SET disabled_optimizers = 'projection_pullup,join_order,build_side_probe_side'"
 
 _counter = itertools.count(1)
@@ -58,6 +58,10 @@ def translate(error: duckdb.Error) -> AlirError:
     return EngineError(message)
 
 
+def missing_rows(table: str) -> EngineError:
+    return EngineError(f"{table} does not hold the rows that alir stored there. Rebuild it with --full-refresh.")
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:
@@ -83,7 +87,7 @@ class Session:
         _sessions.add(self)
         self.execute(
             "SET python_enable_replacements = false; SET enable_progress_bar = false; "
-            f"SET TimeZone = {sql.text(timezone)}; SET Calendar = 'gregorian'; {_SAFE_PLANS}"
+            f"SET TimeZone = {sql.text(timezone)}; SET Calendar = 'gregorian'; {SAFE_PLANS}"
         )
 
     @contextmanager
@@ -148,6 +152,9 @@ class Session:
     def append(self, table: str, query: str) -> int:
         return self.execute(f"INSERT INTO {table} {query}")
 
+    def drop(self, table: str) -> None:
+        self.execute(f"DROP TABLE IF EXISTS {table}")
+
     def bounds(self, relation: str, columns: Sequence[Column]) -> Bounds:
         return find_bounds(self.rows, relation, columns, ROW_GROUP)
 
@@ -155,7 +162,7 @@ class Session:
         self, table: str, change: Change, columns: Sequence[Column], key: Sequence[str] = (), near: Bounds | None = None
     ) -> None:
         if change.deletes and self._delete(table, change, columns, key, near) != change.deletes:
-            raise EngineError(f"{table} does not hold the rows that alir stored there. Rebuild it with --full-refresh.")
+            raise missing_rows(table)
         if change.inserts:
             listed = column_list(columns)
             self.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {change.sql} WHERE {WEIGHT} > 0")
@@ -190,7 +197,7 @@ class Session:
             return self.execute(statement)
         self.execute(_JOINS_AS_WRITTEN)
         deleted = self.execute(statement)
-        self.execute(_SAFE_PLANS)
+        self.execute(SAFE_PLANS)
         return deleted
 
     @contextmanager
@@ -215,6 +222,6 @@ class Session:
             self.execute("SELECT 1")
         except BaseException:
             with suppress(duckdb.Error):
-                self.connection.execute(f"ROLLBACK; {_SAFE_PLANS}")
+                self.connection.execute(f"ROLLBACK; {SAFE_PLANS}")
             raise
         self.execute("COMMIT" if keep else "ROLLBACK")

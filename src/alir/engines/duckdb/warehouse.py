@@ -1,40 +1,35 @@
-"""The warehouse's bookkeeping: records of sources and models, run history, and which tables are alir's."""
+"""A warehouse that is one DuckDB file, with its bookkeeping in the schema `_alir`."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any
 
 import msgspec
 
 from alir import sql
-from alir.change import Table
-from alir.engines.duckdb.connect import connect
+from alir.change import Columns, Table, column_list
 from alir.engines.duckdb.migrations import MIGRATIONS, migrate
 from alir.engines.duckdb.session import Session
-from alir.engines.records import ModelRecord, RunRecord, SourceRecord
+from alir.engines.records import RunRecord
+from alir.engines.warehouse import HISTORY, Warehouse, copy_table, newer_format
 from alir.errors import WarehouseError
 from alir.project.load import Project
 
-T = TypeVar("T")
-
-HISTORY = 500
 _STAGED = "_alir_staged_"
 
 
-class Warehouse:
+class DuckDBWarehouse(Warehouse):
     def __init__(self, session: Session, project: Project, *, write: bool) -> None:
-        self.session = session
-        self.writable = write
+        self.session, self.writable = session, write
         self._staged = itertools.count()
         self._tables = self._list_tables()
         self._check_format(project)
-        self._records: dict[str, dict[str, str]] = {}
+        records: dict[str, dict[str, str]] = {}
         if self.exists("_alir", "records"):
             for kind, name, record in session.rows("SELECT kind, name, record FROM _alir.records"):
-                self._records.setdefault(kind, {})[name] = record
-        self.sources = self.records("source", SourceRecord)
-        self.models = self.records("model", ModelRecord)
+                records.setdefault(kind, {})[name] = record
+        super().__init__(session, records, write=write)
         if write:
             self._drop_staged(self._tables)
 
@@ -50,10 +45,7 @@ class Warehouse:
     def _check_format(self, project: Project) -> None:
         found = self.session.value("SELECT version FROM _alir.format") if self.exists("_alir", "format") else 0
         if found > len(MIGRATIONS):
-            raise WarehouseError(
-                f"the warehouse {project.warehouse} has format {found}, from a newer alir; this one reads up "
-                f"to format {len(MIGRATIONS)}.\n  Nothing was changed. Upgrade alir."
-            )
+            raise newer_format(project.warehouse, found, len(MIGRATIONS))
         if found < len(MIGRATIONS) and self.writable:
             migrate(self.session, found)
             self._tables = self._list_tables()
@@ -61,29 +53,36 @@ class Warehouse:
             raise WarehouseError(f"the warehouse {project.warehouse} has an older format. `alir run` upgrades it.")
 
     def exists(self, schema: str, name: str) -> bool:
-        """Whether the table or view was there when the warehouse was opened."""
         return (schema, name.lower()) in self._tables
 
     def drop_public(self, name: str) -> None:
-        """Drop the table or view that had this name when the warehouse was opened."""
         if kind := self._tables.get(("main", name.lower())):
             self.session.execute(f"DROP {kind} IF EXISTS {sql.public(name)}")
 
     def drop_private(self, prefix: str) -> None:
-        """Drop the tables of `_alir` that start with `prefix` and were there when the warehouse was opened."""
         for schema, name in self._tables:
             if schema == "_alir" and name.startswith(prefix.lower()):
                 self.session.execute(f"DROP TABLE IF EXISTS {sql.private(name)}")
 
-    def stage(self, query: str, *, private: bool) -> Table:
-        """Write rows once, under a name that nobody reads, for the commit to rename.
+    def transaction(self, *, keep: bool = True) -> AbstractContextManager[None]:
+        return self.session.transaction(keep=keep)
 
-        DuckDB cannot move a table between schemas, so the caller says where it will live.
-        """
+    def stage(self, source: str, query: str, *, private: bool) -> Table:
+        """DuckDB cannot move a table between schemas, so it starts in the one where it will live."""
         if not self.writable:
             return self.session.scratch(query)
         name = f"{_STAGED}{next(self._staged)}"
         return self.session.create(sql.private(name) if private else sql.public(name), query)
+
+    def install(self, source: str, staged: str, columns: Columns, hidden: Columns, blank: Columns = ()) -> None:
+        execute, table = self.session.execute, copy_table(source, hidden=bool(hidden))
+        for column in blank:
+            execute(f"ALTER TABLE {staged} ADD COLUMN {sql.name(column.name)} {column.type}")
+        self.drop_public(source)
+        self.session.drop(copy_table(source, hidden=True))
+        execute(f"ALTER TABLE {staged} RENAME TO {table.partition('.')[2]}")
+        if hidden:
+            execute(f"CREATE VIEW {sql.public(source)} AS SELECT {column_list(columns)} FROM {table}")
 
     def drop_unused_stages(self) -> None:
         if next(self._staged):
@@ -94,13 +93,10 @@ class Warehouse:
             if name.startswith(_STAGED):
                 self.session.execute(f"DROP TABLE {sql.name(schema)}.{sql.name(name)}")
 
-    def records(self, kind: str, type_: type[T]) -> dict[str, T]:
-        """The records of one kind, as they were when the warehouse was opened."""
-        decoder = msgspec.json.Decoder(type_)
-        return {name: decoder.decode(record) for name, record in self._records.get(kind, {}).items()}
+    def committed(self, kind: str) -> Mapping[str, str]:
+        return dict(self.session.rows(f"SELECT name, record FROM _alir.records WHERE kind = {sql.text(kind)}"))
 
     def save(self, kind: str, records: Mapping[str, object | None]) -> None:
-        """Write records by name; None removes one."""
         if not records:
             return
         listed = ", ".join(map(sql.text, records))
@@ -120,7 +116,6 @@ class Warehouse:
             self.session.execute(f"DELETE FROM _alir.runs WHERE id <= {last + 1 - HISTORY}")
 
     def runs(self, limit: int = HISTORY) -> list[RunRecord]:
-        """Newest first."""
         if not self.exists("_alir", "runs"):
             return []
         found = self.session.rows(f"SELECT started_at, result FROM _alir.runs ORDER BY id DESC LIMIT {limit}")
@@ -129,9 +124,3 @@ class Warehouse:
 
 def _json(value: object) -> str:
     return sql.text(msgspec.json.encode(value).decode())
-
-
-@contextmanager
-def open_warehouse(project: Project, *, write: bool, wait: float, create: bool = True) -> Iterator[Warehouse]:
-    with connect(project, write=write, wait=wait, create=create) as session:
-        yield Warehouse(session, project, write=write)

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from alir import sql
-from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.errors import AlirError
 from alir.project.file_settings import FileSettings
 from alir.project.load import Project

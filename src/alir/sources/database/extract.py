@@ -141,7 +141,7 @@ class Extract:
         if bad:
             self._unfit.append((self.session.scratch(bad), self.present))
         rows = into(self._kept(good, keep))
-        self.session.execute(f"DROP TABLE {landed.sql}")
+        self.session.drop(landed.sql)
         self.read += self._unfit[-1][0].rows if bad else 0
         return rows
 

@@ -45,7 +45,7 @@ def shared_link(reading: Reading, settings: DatabaseSettings) -> Iterator[Link]:
     root = reading.project.root
     key = _login(settings.url, root)
     if key not in reading.shared:
-        link = open_link(settings.url, root, reading.session, reading.wait)
+        link = _link_for(reading, settings.url)
         with ExitStack() as failed, explained(link):
             failed.callback(link.close)
             sources = reading.project.sources.items()
@@ -57,6 +57,16 @@ def shared_link(reading: Reading, settings: DatabaseSettings) -> Iterator[Link]:
     link = reading.shared[key]
     with explained(link), link.turn(settings):
         yield link
+
+
+def _link_for(reading: Reading, url: str) -> Link:
+    if reading.project.lake is None:
+        return open_link(url, reading.project.root, reading.session, reading.wait)
+    from alir.engines.spark.session import SparkSession
+    from alir.sources.database.postgres.jdbc import JdbcLink
+
+    assert isinstance(reading.session, SparkSession)
+    return JdbcLink(reading.session, url, reading.wait)
 
 
 def _login(url: str, root: Path) -> str:

@@ -79,7 +79,7 @@ def _with_strays(extract: Extract, new: Table, old: Table) -> Table:
         return old
     names = [column.name for column in key]
     found = rows_with_keys(extract.reading, extract.stored, strays.sql, extract.typist.columns, names)
-    return Table(old.sql, old.rows + session.execute(f"INSERT INTO {old.sql} {found}"))
+    return Table(old.sql, old.rows + session.append(old.sql, found))
 
 
 def _with_moved(extract: Extract, new: Table, old: Table) -> Table:
@@ -98,8 +98,8 @@ def _with_moved(extract: Extract, new: Table, old: Table) -> Table:
     found = extract.fetch(keys.conditions, keys.holds)
     if extract.present != columns:
         return new
-    dropped = session.execute(f"DELETE FROM {new.sql} n USING {doubtful.sql} k WHERE {identical(key, 'n', 'k')}")
-    return Table(new.sql, new.rows - dropped + session.execute(f"INSERT INTO {new.sql} FROM {found.sql}"))
+    others = f"SELECT n.* FROM {new.sql} n ANTI JOIN {doubtful.sql} k ON {identical(key, 'n', 'k')}"
+    return session.scratch(f"{others} UNION ALL SELECT * FROM {found.sql}")
 
 
 def _by_key(extract: Extract, new: Table, old: Table) -> str:

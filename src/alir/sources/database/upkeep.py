@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from alir.drivers.urls import kind_of
-from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.errors import AlirError, ProjectError
 from alir.project.database_settings import DatabaseSettings
 from alir.project.load import Project

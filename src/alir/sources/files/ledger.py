@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from alir.sources.protocol import Reading
+from alir.change import WEIGHT, Change
+from alir.sources.protocol import Edit, Reading
 from alir.sources.text.rows import json_table
 
 _PURPOSE = "files"
@@ -57,19 +58,19 @@ def load_entries(reading: Reading) -> dict[int, Entry]:
     return {entry.id: entry for entry in sorted(entries, key=lambda entry: entry.id)}
 
 
-def saving(reading: Reading, old: dict[int, Entry], new: dict[int, Entry]) -> list[str]:
-    """The statements that turn the stored entries `old` into `new`."""
-    table, statements = reading.side_table(_PURPOSE), []
+def saving(reading: Reading, old: dict[int, Entry], new: dict[int, Entry]) -> list[Edit]:
+    """What turns the stored entries `old` into `new`."""
+    table, types = reading.side_table(_PURPOSE), {"id": "BIGINT", "entry": "VARCHAR", WEIGHT: "INTEGER"}
+    stale = [{"id": id_, WEIGHT: -1} for id_, entry in old.items() if new.get(id_) != entry]
+    fresh = [
+        {"id": id_, "entry": msgspec.json.encode(entry).decode(), WEIGHT: 1}
+        for id_, entry in new.items()
+        if old.get(id_) != entry
+    ]
+    rows = json_table(stale + fresh, types)
     if not old:
-        statements.append(f"CREATE OR REPLACE TABLE {table} (id BIGINT, entry VARCHAR)")
-    if stale := [id_ for id_, entry in old.items() if new.get(id_) != entry]:
-        statements.append(f"DELETE FROM {table} WHERE {among('id', stale)}")
-    fresh = [{"id": id_, "entry": msgspec.json.encode(e).decode()} for id_, e in new.items() if old.get(id_) != e]
-    if fresh:
-        statements.append(
-            f"INSERT INTO {table} SELECT * FROM {json_table(fresh, {'id': 'BIGINT', 'entry': 'VARCHAR'})}"
-        )
-    return statements
+        return [Edit(table, f"(SELECT id, entry FROM {rows})")]
+    return [Edit(table, change=Change(rows, len(stale + fresh), len(stale)), key=("id",))] if stale or fresh else []
 
 
 def among(column: str, ids: Iterable[int]) -> str:

@@ -19,11 +19,11 @@ from alir.sources.files.ledger import Entry, among, saving
 from alir.sources.files.parse import Done, Job, note_waiting, read_file, type_gathered
 from alir.sources.files.position import Position, deciding_settings
 from alir.sources.files.prefix import Prefixes
-from alir.sources.files.revision import FILE, Revision, Rewrite, blanking
+from alir.sources.files.revision import FILE, Revision, Rewrite
 from alir.sources.files.store import ChangedError, Store
 from alir.sources.files.survey import Finding, Survey
 from alir.sources.files.versions import SUPERSEDED, TURN, Versions, every_version, in_turn
-from alir.sources.protocol import Load
+from alir.sources.protocol import Edit, Load, Reading
 from alir.sources.schema import find_column, fold
 from alir.sources.text.batch import PART
 from alir.sources.text.columns import ColumnForms
@@ -42,6 +42,8 @@ class Loading:
     position: Position
     stored: dict[int, Entry]
     survey: Survey
+    agreed: Sequence[Form] = ()
+    """Forms to start from in place of the stored ones."""
 
     def __post_init__(self) -> None:
         self.reading, self.settings = self.gathering.reading, self.gathering.settings
@@ -90,7 +92,7 @@ class Loading:
         return replace(
             load,
             position=msgspec.to_builtins(self.position),
-            statements=(*load.statements, *saving(self.reading, self.stored, entries)),
+            edits=(*load.edits, *saving(self.reading, self.stored, entries)),
             reason=summary.reason(self.survey, self.whole and self.copy is not None),
             details=summary.details(self.reading, entries, self.gathering.layouts, done) | forms.details,
         )
@@ -129,7 +131,7 @@ class Loading:
             forms = self.position.settled if undone and not self.whole else self.position.forms
             staying = f"(SELECT * FROM {every_version(self.reading, self.copy.columns)} WHERE {staying})"
         earlier = (self.position.settled or self.position.forms) if self._retyping else []
-        return ColumnForms(self.reading, self.settings, forms, staying, self.gathering.place, earlier)
+        return ColumnForms(self.reading, self.settings, self.agreed or forms, staying, self.gathering.place, earlier)
 
     def _unrepeatable(self) -> list[int]:
         """The ids of rows that reading every file might not give again."""
@@ -203,17 +205,15 @@ class Loading:
 
     def _changing(self, load: Load, revision: Revision, versions: Versions, order: Sequence[int]) -> Load:
         assert self.copy
-        statements = blanking(self.copy.table, self.copy.columns, load.columns)
         if load.key:
-            change, more = versions.change(self._numbered(revision.rows, load.columns, order))
-            statements += more
+            change, edits = versions.change(self._numbered(revision.rows, load.columns, order))
         else:
-            change = revision.change()
+            change, edits = revision.change(), []
         check_change(self.reading, change, load.key)
         corrected = [rewrite.new.name for rewrite in revision.rewrites if rewrite.deletes != "keep"]
         if corrected and self.copy.rejected and self.settings.on_error == "quarantine":
-            statements.append(_forgetting(self.reading.name, corrected, load.rejected))
-        return replace(load, change=change, statements=tuple(statements))
+            edits.append(_forgetting(self.reading, corrected, load.rejected))
+        return replace(load, change=change, edits=tuple(edits), blanks=True)
 
     def _replacing(self, load: Load, revision: Revision, versions: Versions, order: Sequence[int]) -> Load:
         rows = revision.rows
@@ -225,11 +225,11 @@ class Loading:
             carried = [f"{revision.stored} WHERE {gone} ORDER BY {TURN.name}", *filter(None, [revision.kept()])]
             inserts = (f"INSERT INTO {rows.sql} SELECT {listed} FROM {relation}" for relation in carried)
             rows = Table(rows.sql, rows.rows + sum(map(self.reading.session.execute, inserts)))
-        statements = [f"DROP TABLE IF EXISTS {self.reading.side_table(SUPERSEDED)}"]
+        edits = [Edit(self.reading.side_table(SUPERSEDED))]
         if load.key:
             rows, more = versions.whole(self._numbered(rows, load.columns, order))
-            statements += more
-        return replace(load, whole=rows, statements=tuple(statements))
+            edits += more
+        return replace(load, whole=rows, edits=tuple(edits))
 
     def _check_nothing_is_lost(self, revision: Revision) -> None:
         if self.reading.allow_deletes or not (ids := self._unrepeatable()):
@@ -261,8 +261,9 @@ def _in_any_order(session: Session) -> Iterator[None]:
         session.execute(f"SET preserve_insertion_order = {before}")
 
 
-def _forgetting(source: str, files: Sequence[str], rejected: Table | None) -> str:
+def _forgetting(reading: Reading, files: Sequence[str], rejected: Table | None) -> Edit:
     """Remove the rejected rows that corrected files no longer have."""
     theirs = f"regexp_replace(place, ', (line|row) [0-9]+$', '') IN ({', '.join(map(sql.text, files))})"
     still = f" AND (place, raw) NOT IN (SELECT (place, raw) FROM {rejected.sql})" if rejected else ""
-    return f"DELETE FROM {sql.public(source + REJECTED)} WHERE {theirs}{still}"
+    table = sql.public(reading.name + REJECTED)
+    return Edit(table, change=reading.session.change(f"SELECT *, -1 AS {WEIGHT} FROM {table} WHERE {theirs}{still}"))

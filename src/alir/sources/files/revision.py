@@ -8,7 +8,7 @@ from alir.change import WEIGHT, Change, Column, Columns, Table, difference, iden
 from alir.errors import SourceError
 from alir.sources.files.ledger import Entry, among
 from alir.sources.protocol import Reading
-from alir.sources.schema import fold
+from alir.sources.schema import conform
 from alir.sources.text.rows import json_table
 
 FILE = Column("_alir_file", "BIGINT")
@@ -122,22 +122,8 @@ class Revision:
 
 
 def leniently(table: str, has: Columns, wanted: Columns) -> str:
-    """`table` as it will be under the `wanted` columns, once `blanking` has run."""
-    types = {fold(column.name): column.type for column in has}
-    listed = []
-    for column in wanted:
-        value = sql.name(column.name) if fold(column.name) in types else "NULL"
-        value = value if types.get(fold(column.name)) == column.type else f"TRY_CAST({value} AS {column.type})"
-        listed.append(f"{value} AS {sql.name(column.name)}")
-    return f"(SELECT {', '.join(listed)} FROM {table})"
+    """`table` as it will be under the `wanted` columns.
 
-
-def blanking(table: str, has: Columns, wanted: Columns) -> list[str]:
-    """Empty what a new type does not take. That is only ever '' or the cut value of a row that is being undone."""
-    types = {column.name: column.type for column in wanted}
-    return [
-        f"UPDATE {table} SET {sql.name(c.name)} = NULL "
-        f"WHERE {sql.name(c.name)} IS NOT NULL AND TRY_CAST({sql.name(c.name)} AS {types[c.name]}) IS NULL"
-        for c in has
-        if types.get(c.name, c.type) != c.type
-    ]
+    What a new type does not take is emptied. That is only ever '' or the cut value of a row that is being undone.
+    """
+    return conform(table, has, wanted, lenient=True)

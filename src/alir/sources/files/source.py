@@ -18,6 +18,7 @@ from alir.sources.files.loading import Loading
 from alir.sources.files.parse import Attempts, Job, read_file, type_gathered
 from alir.sources.files.position import Position, stored_position
 from alir.sources.files.prefix import Prefixes
+from alir.sources.files.share import Share
 from alir.sources.files.store import BLOCK, ChangedError, File, LocalStore, Store
 from alir.sources.files.survey import survey, without_twins
 from alir.sources.protocol import Comparison, Load, Reading
@@ -31,8 +32,10 @@ _MOST_WARNINGS = 5
 
 
 class FileSource:
-    def __init__(self, settings: FileSettings, project: Project) -> None:
-        self._settings, self._project = settings, project
+    def __init__(self, settings: FileSettings, project: Project, share: Share | None = None) -> None:
+        self._settings, self._project, self._share = settings, project, share
+        self.entries: dict[int, Entry] = {}
+        """The ledger as the last read would leave it."""
         self._said: set[str] = set()
 
     @cached_property
@@ -83,9 +86,16 @@ class FileSource:
 
         def attempt(gathering: Gathering, position: Position) -> Load:
             files, trusting = self._files(reading, position), not (reading.reconcile or reading.full_refresh)
+            if share := self._share:
+                known = {entry.name for entry in stored.values() if not entry.gone}
+                files = [file for file in files if file.name in share.names or file.name in known]
+                position.next_id = share.ids.start
             found = survey(self._store, self._prefixes, files, stored, trusting=trusting)
-            loading = Loading(self._store, self._prefixes, gathering, position, stored, found)
+            loading = Loading(
+                self._store, self._prefixes, gathering, position, stored, found, share.forms if share else ()
+            )
             load = loading.load()
+            self.entries = loading.entries
             self._prefixes.keep_only(set(loading.entries))
             _warn_of_waiting(reading, stored, loading.entries)
             return load

@@ -85,7 +85,8 @@ class LocalStore:
         return [root / os.path.expanduser(target.url) for target in targets if target and target.kind == "parquet"]
 
     def files(self) -> list[File]:
-        root, own, spill = str(self._project.root), self._own_files(), f"{self._project.warehouse}.tmp{os.sep}"
+        root, own = str(self._project.root), self._own_files()
+        own_folders = tuple(f"{self._project.warehouse}{ending}{os.sep}" for ending in ("", ".tmp"))
         files: dict[object, File] = {}
         newest = 0.0
         for name in sorted(map(os.path.normpath, self._names())):
@@ -97,7 +98,7 @@ class LocalStore:
             except OSError as error:
                 raise SourceError(f"{name}: {error.strerror}. Make the file readable.") from None
             inode = (found.st_dev, found.st_ino)
-            if not stat.S_ISREG(found.st_mode) or inode in own or location.startswith(spill):
+            if not stat.S_ISREG(found.st_mode) or inode in own or os.path.normpath(location).startswith(own_folders):
                 continue
             # A link such as latest.csv is no second file.
             identity = inode if found.st_ino else name

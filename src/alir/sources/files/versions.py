@@ -6,10 +6,10 @@ So when a row is taken back, what it replaced returns, even if that row's file i
 from collections.abc import Sequence
 
 from alir import sql
-from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, identical
+from alir.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, identical, weighted
 from alir.sources.files.revision import FILE, OWNER, Revision, leniently
 from alir.sources.keyed import replacement, rows_with_keys, winners
-from alir.sources.protocol import Reading
+from alir.sources.protocol import Edit, Reading
 from alir.sources.text.rows import json_table
 
 TURN = Column("_alir_turn", "BIGINT")
@@ -58,15 +58,15 @@ class Versions:
     def _losers(self, rows: str, won: Table) -> Table:
         return self._session.scratch(f"SELECT {self._listed} FROM {rows} ANTI JOIN {won.sql} USING ({TURN.name})")
 
-    def whole(self, rows: Table) -> tuple[Table, list[str]]:
-        """The copy, and the statements for the side table."""
+    def whole(self, rows: Table) -> tuple[Table, list[Edit]]:
+        """The copy, and the edits to the side table."""
         stored = column_list((*self._revision.columns, *self.hidden))
         copy = self._reading.stage(f"SELECT {stored} FROM ({self._winners(rows.sql)}) ORDER BY {TURN.name}")
         if self._log:
             return copy, []
-        return copy, [f"CREATE OR REPLACE TABLE {self._side} AS SELECT * FROM {self._losers(rows.sql, copy).sql}"]
+        return copy, [Edit(self._side, self._losers(rows.sql, copy).sql)]
 
-    def change(self, rows: Table) -> tuple[Change, list[str]]:
+    def change(self, rows: Table) -> tuple[Change, list[Edit]]:
         copy = self._reading.copy
         assert copy
         has, kept = (*copy.columns, *copy.hidden), self._revision.kept()
@@ -78,9 +78,9 @@ class Versions:
                 f"SELECT {listed}, 1 AS {WEIGHT} FROM ({self._winners(rows.sql)}) n ANTI JOIN {known.sql} o ON {same}"
             )
             return self._session.change(f"{added} ORDER BY n.{TURN.name}", deletes=False), []
-        side, statements = leniently(self._side, has, self._columns), []
+        side, edits = leniently(self._side, has, self._columns), []
         if copy.columns != self._revision.columns:
-            statements.append(f"CREATE OR REPLACE TABLE {self._side} AS SELECT * FROM {side}")
+            edits.append(Edit(self._side, side))
         if self._revision.withdrawn or self._revision.rewrites:
             removed, added_rows = self._revised(rows, kept)
             touched = f"(SELECT {self._listed} FROM {removed.sql} UNION ALL SELECT {self._listed} FROM {added_rows})"
@@ -89,15 +89,18 @@ class Versions:
                 f"(SELECT * FROM (SELECT * FROM {old.sql} UNION ALL SELECT * FROM {shadowed.sql}) "
                 f"ANTI JOIN {removed.sql} USING ({TURN.name}))"
             )
-            statements.append(f"DELETE FROM {self._side} WHERE {TURN.name} IN (SELECT {TURN.name} FROM {shadowed.sql})")
+            edits += self._side_edits(shadowed, -1)
         else:
             old = self._with_keys(stored, rows.sql)
             earlier, added_rows = old.sql, rows.sql
         versions = f"(SELECT {self._listed} FROM {earlier} UNION ALL SELECT {self._listed} FROM {added_rows})"
         new = self._session.scratch(self._winners(versions))
-        if (losers := self._losers(versions, new)).rows:
-            statements.append(f"INSERT INTO {self._side} SELECT * FROM {losers.sql}")
-        return replacement(self._reading, new, old, self._columns, TURN.name), statements
+        edits += self._side_edits(self._losers(versions, new), 1)
+        return replacement(self._reading, new, old, self._columns, TURN.name), edits
+
+    def _side_edits(self, rows: Table, weight: int) -> list[Edit]:
+        change = Change(f"({weighted(self._columns, rows.sql, weight)})", rows.rows, rows.rows * (weight < 0))
+        return [Edit(self._side, change=change, key=(TURN.name,))] if rows.rows else []
 
     def _with_keys(self, relation: str, keys: str) -> Table:
         return self._session.scratch(rows_with_keys(self._reading, relation, keys, self._columns, self._revision.key))

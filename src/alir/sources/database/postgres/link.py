@@ -81,14 +81,10 @@ class PostgresLink(Link):
         except DriverError as error:
             raise self.explain_failure(str(error)) from None
 
-    def begin(self, reading: Reading, sources: Mapping[str, DatabaseSettings]) -> None:
-        """Also note the transactions that the snapshot cannot see. Slots come first, so that their logs overlap it."""
-        if followed := {name: settings for name, settings in sources.items() if settings.cdc}:
-            from alir.sources.database.postgres.slot import prepare_slots
-
-            self.slot_failures = prepare_slots(self, reading, followed)
-        before = self.rows(f"{_OPEN} UNION ALL SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
-        settings = {
+    @property
+    def settings(self) -> dict[str, str]:
+        """For every transaction that reads rows."""
+        return {
             "TimeZone": self.session.timezone,
             "DateStyle": "ISO",
             "extra_float_digits": "3",
@@ -98,7 +94,17 @@ class PostgresLink(Link):
             "idle_in_transaction_session_timeout": "0",
             "lock_timeout": milliseconds(self.wait),
         }
-        configured = ", ".join(f"set_config('{name}', {self.text(value)}, true)" for name, value in settings.items())
+
+    def begin(self, reading: Reading, sources: Mapping[str, DatabaseSettings]) -> None:
+        """Also note the transactions that the snapshot cannot see. Slots come first, so that their logs overlap it."""
+        if followed := {name: settings for name, settings in sources.items() if settings.cdc}:
+            from alir.sources.database.postgres.slot import prepare_slots
+
+            self.slot_failures = prepare_slots(self, reading, followed)
+        before = self.rows(f"{_OPEN} UNION ALL SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
+        configured = ", ".join(
+            f"set_config('{name}', {self.text(value)}, true)" for name, value in self.settings.items()
+        )
         self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         snapshot, self._is_standby, _ = self.rows(
             f"SELECT pg_current_snapshot()::text, pg_is_in_recovery(), concat({configured})"

@@ -1,0 +1,110 @@
+"""A bound expression, over the values of its operator's input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from alir.engines.spark.translate import formats, nested, numbers, patterns, texts, times
+from alir.engines.spark.translate.bound import Node, name_of
+from alir.engines.spark.translate.calls import Call, invoke, typed
+from alir.engines.spark.translate.casts import cast
+from alir.engines.spark.translate.values import Order, Value, compare, literal, match_key, named, operator_of, sharing
+from alir.engines.spark.types import BIGINT, BOOLEAN, Type, UntranslatableError
+
+FUNCTIONS = (formats, nested, numbers, patterns, texts, times)
+"""Importing these defines their functions."""
+
+_OF_LAMBDAS = {
+    **dict.fromkeys(("list_transform", "array_transform", "list_apply", "array_apply", "apply"), "transform"),
+    **dict.fromkeys(("list_filter", "array_filter", "filter"), "filter"),
+}
+_TESTS = {"OPERATOR_NOT": "(NOT {})", "OPERATOR_IS_NULL": "({} IS NULL)", "OPERATOR_IS_NOT_NULL": "({} IS NOT NULL)"}
+
+
+@dataclass(frozen=True)
+class Scope:
+    values: Sequence[Value]
+    zone: str
+    arrival: Sequence[Order] = ()
+    """The order that the rows come in, if they have one."""
+    trying: bool = False
+    """Inside TRY(), where a cast that fails gives NULL."""
+
+    def __call__(self, node: Node) -> Value:
+        family = node["expression_class"]
+        if family == "BOUND_REF":
+            return self.values[node["index"]]
+        if family == "BOUND_COLUMN_REF":
+            wanted = (node["binding"]["table_index"], node["binding"]["column_index"])
+            if found := next((value for value in self.values if value.binding == wanted), None):
+                return found
+            raise UntranslatableError("this subquery as the argument of a table function")
+        if family == "BOUND_CONSTANT":
+            return literal(node["value"])
+        if family == "BOUND_CONJUNCTION":
+            joined = f" {node['type'].removeprefix('CONJUNCTION_')} ".join(map(str, self.all(node["children"])))
+            return Value(f"({joined})", BOOLEAN)
+        if family == "BOUND_CASE":
+            whens = (f"WHEN {self(c['when_expr'])} THEN {self(c['then_expr'])}" for c in node["case_checks"])
+            return Value(f"(CASE {' '.join(whens)} ELSE {self(node['else_expr'])} END)", Type.read(node["return_type"]))
+        if family == "BOUND_OPERATOR":
+            return self._operator(node)
+        if family == "BOUND_FUNCTION":
+            return self._function(node)
+        raise UntranslatableError(f"an expression of the kind {node['type']}")
+
+    def all(self, nodes: Sequence[Node]) -> list[Value]:
+        return [self(node) for node in nodes]
+
+    def orders(self, nodes: Sequence[Node]) -> list[Order]:
+        return [Order(self(n["expression"]), n["type"] == "DESCENDING", "FIRST" in n["null_order"]) for n in nodes]
+
+    def call(self, node: Node, args: Sequence[Value]) -> Call:
+        return Call(name_of(node), args, Type.read(node["return_type"]), self.zone, node.get("function_data") or {})
+
+    def _operator(self, node: Node) -> Value:
+        kind = node["type"]
+        if kind == "OPERATOR_TRY":
+            return replace(self, trying=True)(node["children"][0])
+        first, *others = values = self.all(node["children"])
+        if kind in _TESTS:
+            return Value(_TESTS[kind].format(first), BOOLEAN)
+        if kind == "OPERATOR_COALESCE":
+            return Value(f"coalesce({', '.join(map(str, values))})", Type.read(node["return_type"]))
+        if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
+            listed = ", ".join(map(match_key, others))
+            return Value(f"({match_key(first)} {'NOT ' * ('NOT' in kind)}IN ({listed}))", BOOLEAN)
+        raise UntranslatableError(f"the operator {kind}")
+
+    def _function(self, node: Node) -> Value:
+        name, children = name_of(node), node["children"]
+        if name in _OF_LAMBDAS:
+            return self._of_lambda(_OF_LAMBDAS[name], node)
+        if any(child["type"] == "LAMBDA" for child in children):
+            raise UntranslatableError(f"the function {name}")
+        if name == "decode" and children[0].get("qname") and name_of(children[0]) == "encode":
+            return self(children[0]["children"][0])
+        call = self.call(node, self.all(children))
+        if name == "__cast":
+            return cast(call[0], call.type, self.zone, trying=self.trying or call.data["try_cast"])
+        if operator := operator_of(node["type"]):
+            return Value(compare(call[0], operator, call[1]), BOOLEAN)
+        if name == "__between":
+            low, high = ("<" + "=" * call.data[f"{end}_inclusive"] for end in ("lower", "upper"))
+            between = sharing(lambda v: f"({compare(call[1], low, v)} AND {compare(v, high, call[2])})", call[0])
+            return Value(between, BOOLEAN)
+        return self._tried(call) if self.trying else invoke(call)
+
+    def _tried(self, call: Call) -> Value:
+        """Spark has no TRY for whole expressions. Where a function fails under it, the statement does."""
+        if call.name in ("//", "%") and call[1].type.kind != "float":
+            return invoke(replace(call, args=[call[0], Value(f"nullif({call[1]}, 0)", call[1].type)]))
+        return invoke(replace(call, name="try_strptime") if call.name == "strptime" else call)
+
+    def _of_lambda(self, function: str, node: Node) -> Value:
+        """In its body, the parameters come in reverse, and then the values that it captures."""
+        given, lambda_, *captured = node["children"]
+        items = self(given)
+        item, place = named(items.type.element, "e"), named(BIGINT, "e")
+        parameters = [Value(f"({place} + 1L)", BIGINT), item][-lambda_["parameter_count"] :]
+        body = replace(self, values=[*parameters, *self.all(captured)])(node["function_data"]["lambda_expr"])
+        return typed(f"{function}({items}, ({item}, {place}) -> {body})", Type.read(node["return_type"]))

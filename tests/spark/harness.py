@@ -1,0 +1,41 @@
+"""The equivalence harness, with its warehouse on Spark."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from alir.change import WEIGHT, Change, difference
+from alir.engines.opening import open_warehouse
+from alir.engines.spark.embedded import export
+from alir.engines.spark.tables import SCRATCH
+from alir.sources.protocol import Load
+from tests.models.harness import TABLES, Harness
+from tests.spark.support import lake
+
+
+class SparkHarness(Harness):
+    """Its own DuckDB keeps each source as it was last loaded, to find the changes from."""
+
+    def opened(self, *, write):
+        return open_warehouse(self.project, write=write, wait=0)
+
+    def load(self, reading):
+        origin, loaded, spark = f"origin.{reading.name}", f"main.{reading.name}", reading.session
+        columns = self.session.columns(f"FROM {origin}")
+        rows = self.session.scratch(difference(columns, origin, loaded) if reading.copy else f"FROM {origin}")
+        self.session.create(loaded, f"FROM {origin}")
+        folder = spark.new_batch(SCRATCH if reading.copy else reading.warehouse.staging_folder(reading.name))
+        table = spark.adopt(*export(self.session, spark.store, rows.sql, folder, spark.cluster.settings.file_rows))
+        if reading.copy:
+            return Load(
+                columns, {}, change=Change(table.sql, table.rows, self.session.count(f"{rows.sql} WHERE {WEIGHT} < 0"))
+            )
+        return Load(columns, {}, whole=table)
+
+
+@contextmanager
+def spark_harness(path, *queries, tables=TABLES, timezone="UTC", ranges=False, emit="live", **settings):
+    """With `ranges`, a file holds three rows, so that small cases exercise skipping, rewriting and compaction."""
+    with ExitStack() as stack:
+        case = SparkHarness(stack, queries, tables, timezone, settings, emit)
+        case.project = replace(case.project, lake=lake(path / "warehouse", 3 if ranges else None))
+        yield case
