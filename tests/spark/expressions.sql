@@ -15,7 +15,7 @@ i = j, i <> j, i < j, f > g, f = f, s < 'b', s >= 'é', i IS DISTINCT FROM j, i 
 i IN (1, 2, NULL), i NOT IN (1, j), s IN ('a', ''), i + 1 BETWEEN j AND 5, ok AND i > 0, ok OR i > 0, ok IS TRUE
 coalesce(i, j, 0), nullif(i, 1), if(ok, s, 'no'), CASE i WHEN 1 THEN 'one' WHEN j THEN 'same' END, i + NULL
 l < [1, 2], l = [1, NULL], (i, s) < (j, 'b'), {'a': i} = {'a': j}, ts - ts2 > INTERVAL 1 MONTH, greatest(l, [1])
-span = INTERVAL 30 DAY, span < INTERVAL 1 HOUR, span IN (INTERVAL 1 MONTH), day < ts, tz > ts, id > '8'||repeat('0', 31)
+span = INTERVAL 30 DAY, span < INTERVAL 1 HOUR, span IN (INTERVAL 1 MONTH), day < ts, tz > ts, id > '80000000-0000-0000-0000-000000000000'
 
 -- casts between numbers
 d::INTEGER, d::DOUBLE, d::DECIMAL(9,1), g::INTEGER, g::BIGINT, g::DECIMAL(18,2), g::FLOAT, b::DOUBLE, r::DOUBLE
@@ -35,7 +35,7 @@ try_strptime(w, '%Y-%m-%d'), try_strptime(w, '%Y-%m-%d %H:%M:%S'), strptime(strf
 
 -- text
 length(s), strlen(s), upper(s), lower(s), s || i, concat(s, i, d), concat_ws('-', s, n), trim(s), ltrim(s, 'a '), rtrim(s)
-substr(s, 2), substr(s, i), substr(s, i, j), substr(s, 0, 2), left(s, i), right(s, i), s[2:3], s[-2:], s[i:j], s[2]
+substr(s, 2), substr(s, i), substr(s, i, j), substr(s, 0, 2), left(s, i), right(s, i), s[2:3], s[-2:], s[i:j], s[i]
 replace(s, 'a', 'xx'), replace(s, '', 'x'), translate(s, 'ab', 'x'), repeat(s, j), lpad(s, 4, 'xy'), rpad(s, j, '.')
 contains(s, 'b'), instr(s, 'b'), starts_with(s, 'a'), suffix(s, ' '), ascii(s), unicode(s), md5(s), sha256(s), hex(s)
 string_split(s, ' '), string_split(n, '.'), split_part(s, ',', 2), split_part(s, ' ', -1), decode(encode(s) || 'x'::BLOB)
@@ -56,7 +56,7 @@ strftime(ts, '%Y-%m-%d %H:%M:%S.%f'), strftime(day, '%a %-d %B %y, %j %U %W %V %
 
 -- moving times
 ts + INTERVAL 1 MONTH, ts - INTERVAL '1 year 2 days 3 hours', ts + span, ts - span, day + INTERVAL 1 DAY, day + i, day - day2
-tz + INTERVAL 1 DAY, tz - INTERVAL 1 DAY, tz + INTERVAL 1 MONTH, tz - INTERVAL '1 month 1 day 1 hour', tz + span, tz + INTERVAL (i) HOUR
+tz + INTERVAL 1 DAY, tz - INTERVAL 1 DAY, tz + INTERVAL 1 MONTH, tz - INTERVAL '1 month 1 day 1 hour', tz + span, tz - span, tz + INTERVAL (i) HOUR
 ts - ts2, tz - ts2::TIMESTAMPTZ, span + span, -span, span * j, to_days(i), to_seconds(g), INTERVAL (i) MONTH, to_weeks(i)
 ts::DATE, day::TIMESTAMP, tz::DATE, tz::TIMESTAMP, ts::TIMESTAMPTZ, day::TIMESTAMPTZ, ts AT TIME ZONE 'America/New_York', tz AT TIME ZONE 'Asia/Kolkata'
 make_date(2026, 2, 10 + i), make_timestamp(i * 1000001::BIGINT), to_timestamp(g), epoch_ms(i::BIGINT), isfinite(ts)
@@ -76,12 +76,16 @@ list_transform(l, lambda x: x + i + j), list_filter(l, lambda x, p: x >= p), [[y
 list_sum(l), list_min(l), list_avg(l), list_count(l), array_to_string(l, '-'), range(i), generate_series(i, j), range(j, i, -2)
 {'a': i, 'b': {'c': s}}, {'a': {'c': ts}}.a.c, [span], {'t': ts::TIME, 'id': id}
 
+-- json
+o ->> 'a', o ->> '$.b[1]', o -> 'c' ->> 'd e', o -> 'b' ->> 0, o::JSON ->> 'c', json_extract_string(o, '$.c."d e"'), TRY_CAST(s AS JSON)
+to_json({'i': i, 's': s, 'l': l, 'd': d, 'ok': ok}), to_json([ts]), to_json(tz), json_object('a', s, 'b', day)
+
 -- aggregates by group
 count(*), count(i), count(DISTINCT i), count(DISTINCT (i, s)), count(*) FILTER (ok), count_if(ok), count(DISTINCT span)
 sum(i), sum(b), sum(d), sum(g), sum(DISTINCT i), sum(i) FILTER (j > 0), sum(ok), avg(i), avg(d), avg(g), avg(b), avg(span)
 min(s), max(f), min(ts), max(tz), min(l), max((i, s))::VARCHAR, max(ts - ts2), min(id), bool_and(ok), bool_or(ok), bit_or(i)
 stddev(g), var_pop(g), corr(g, i), covar_samp(g, i), regr_slope(g, i), regr_intercept(g, i)
-median(i), median(d), median(g), median(s), median(ts), median(day), quantile_cont(d, 0.3), quantile_disc(i, 0.5), quantile_cont(i, [0.1, 0.9])
+median(i), median(d), median(g), median(s), median(ts), median(day), quantile_cont(d, 0.3), quantile_cont(d::DECIMAL(38,2), 0.3), quantile_disc(i, 0.5), quantile_cont(i, [0.1, 0.9])
 list(i ORDER BY k), list(s ORDER BY s DESC NULLS FIRST), list(DISTINCT i ORDER BY i), list(k ORDER BY ok DESC, s, k) FILTER (k > 2)
 string_agg(s, '|' ORDER BY k DESC), string_agg(DISTINCT n ORDER BY n), arg_max(s, k), arg_min(i, k), arg_max_null(s, k)
 first(i ORDER BY k), last(s ORDER BY k), any_value(s ORDER BY k DESC), first(k ORDER BY s DESC, k), first(k ORDER BY i NULLS FIRST, k)

@@ -7,6 +7,8 @@ from alir.change import WEIGHT, Change, difference
 from alir.engines.opening import open_warehouse
 from alir.engines.spark.embedded import export
 from alir.engines.spark.tables import SCRATCH
+from alir.planner.binder import Input
+from alir.run.planning import open_planner
 from alir.sources.protocol import Load
 from tests.models.harness import TABLES, Harness
 from tests.spark.support import lake
@@ -30,6 +32,11 @@ class SparkHarness(Harness):
                 columns, {}, change=Change(table.sql, table.rows, self.session.count(f"{rows.sql} WHERE {WEIGHT} < 0"))
             )
         return Load(columns, {}, whole=table)
+
+    def plan_first_run(self, warehouse):
+        copies = {name: Input(name, self.session.columns(f"FROM origin.{name}")) for name in self.project.sources}
+        with open_planner(self.project, warehouse) as planner:
+            return planner.plan(copies, self.queries)
 
 
 @contextmanager

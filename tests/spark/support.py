@@ -12,6 +12,13 @@ from tests.support import Folder, not_installed
 EVERYTHING = bool(os.environ.get("ALIR_TEST_LONG"))
 MASTER = "local[2]"
 QUICK_START = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+FOR_FEW_ROWS = {
+    "spark.sql.shuffle.partitions": 2,
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+}
+"""These save a third of the time. The tests of expressions and of clusters run without them."""
 
 
 def require_spark():
@@ -22,12 +29,12 @@ def require_spark():
         not_installed("java")
 
 
-def conf(file_rows=None, **more):
-    return QUICK_START | ({ROWS_PER_FILE: file_rows} if file_rows else {}) | more
+def conf(file_rows=None, *, quick=True, **more):
+    return QUICK_START | (FOR_FEW_ROWS if quick else {}) | ({ROWS_PER_FILE: file_rows} if file_rows else {}) | more
 
 
-def lake(path, file_rows=None):
-    return Lake(str(path), SparkSettings(master=MASTER, conf=conf(file_rows)))
+def lake(path, file_rows=None, *, quick=True):
+    return Lake(str(path), SparkSettings(master=MASTER, conf=conf(file_rows, quick=quick)))
 
 
 class SparkFolder(Folder):

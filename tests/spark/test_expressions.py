@@ -30,6 +30,8 @@ COLUMNS = {
     "n VARCHAR": "'12'; ' -2.5 '; '1.25'; 'one'; NULL; '99999999999'; '+.5'; 'true'; '0'",
     "w VARCHAR": "'2026-02-01'; '2026-02-30'; '2025-10-26 02:30:00'; '2026-01-01T10:00:00.1234567+05:30'; NULL; "
     "'2026-1-5 7:05'; '2025-03-30 02:30:00'; '2026-06-01 23:59:59Z'; 'soon'",
+    "o VARCHAR": r"""'{"a": 1.50, "b": [1, "x"]}'; '{"a": "null", "c": {"d e": true}}'; '{"a": null}'; '[1]'; NULL; """
+    r"""'{"a": "q\"é\n"}'; '{"c": {"d e": [1, {"f": null}]}}'; '7'; '{"a": -12, "b": []}'""",
     "day DATE": "'2026-01-31'; '2024-02-29'; '1969-12-31'; '2021-01-03'; NULL; '1500-03-01'; '2025-10-26'; "
     "'2024-12-30'; '2000-01-01'",
     "day2 DATE": "'2026-02-01'; '2023-03-01'; '1970-01-01'; NULL; '2020-01-01'; '2026-01-01'; '2025-10-26'; "
@@ -53,7 +55,7 @@ ZONED = ("casts to text", "casts from text", "parts of times", "moving times", "
 @contextmanager
 def engines(path, zone="UTC"):
     """A function from a query of the table `x` to its columns' names and values, on DuckDB and on Spark."""
-    project = replace(Project(path, path, zone, None, {}, {}, frozenset()), lake=lake(path / "warehouse"))
+    project = replace(Project(path, path, zone, None, {}, {}, frozenset()), lake=lake(path / "warehouse", quick=False))
     with open_warehouse(project, write=False, wait=0) as warehouse:
         spark = warehouse.session
         with embedded(project, spark.store, ()) as duck:

@@ -7,6 +7,9 @@ from alir.change import Bounds, Change, Column, Table
 
 
 class Engine(Protocol):
+    distributed: bool
+    """It splits a sort or a grouping between machines by itself."""
+
     def scratch(self, query: str) -> Table:
         """Keep the rows of `query` until the run ends."""
 

@@ -9,6 +9,8 @@ from alir.change import WEIGHT, Bounds, Change, Column, Span, Table, column_list
 class Recorder:
     """Every table is large and every change has inserts and deletes, so that no step is skipped."""
 
+    distributed = False
+
     def __init__(self) -> None:
         self._statements: list[str] = []
         self._numbers = itertools.count(1)

@@ -25,6 +25,7 @@ FIXED = {
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.variant.allowDuplicateKeys": "true",
     "spark.sql.variable.substitute": "false",
 }
 """The translation depends on these."""

@@ -40,7 +40,7 @@ def _store(work: Work, stage: AnyStage, keyed: AnyStage, table: str, names: dict
 
 def _parts(work: Work, stage: AnyStage) -> list[tuple[str, str]] | list[None]:
     """Each part reads the input again, so only an input that is a plain scan is split."""
-    if not isinstance(stage, Session | Regroup | Top) or not stage.keys:
+    if not isinstance(stage, Session | Regroup | Top) or not stage.keys or work.engine.distributed:
         return [None]
     source = work.stages[stage.inputs[0]]
     while isinstance(source, Map):

@@ -79,6 +79,8 @@ def translated() -> Iterator[None]:
 class Session:
     """Implements `Engine`. Scratch tables belong to the session and go with it."""
 
+    distributed = False
+
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
         self.connection = connection
         self.timezone = timezone

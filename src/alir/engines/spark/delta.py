@@ -54,7 +54,7 @@ def commit_table(store: Store, table: StoredTable) -> int:
                 return version + bool(actions)
         added = [_adding(path, file, types, now) for path, file in wanted.items()]
         create_table_with_add_actions(url, schema, added, "overwrite", storage_options=options, commit_properties=once)
-        return DeltaTable(url, storage_options=options, without_files=True).version()
+        return DeltaTable(url, storage_options=options).version()
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import signal
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import IO, Any
 
 from alir.engines.spark.failures import cause_of
@@ -73,6 +73,7 @@ def _stop() -> None:
 def _quieten() -> None:
     from pyspark.logger import PySparkLogger
 
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     for logger in (PySparkLogger.getLogger("SQLQueryContextLogger"), logging.getLogger("py4j")):
         logger.setLevel(logging.CRITICAL)
 
@@ -111,7 +112,7 @@ def _classic(master: str | None, options: dict[str, str]) -> Any:
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.catalogImplementation": "in-memory",
     }
-    start |= {"spark.jars": jar for jar in _JDBC_DRIVERS if Path(jar).exists()}
+    start |= {"spark.jars": jars[0]} if (jars := list(filter(os.path.exists, _JDBC_DRIVERS))) else {}
     start |= _LOCAL if (master or "local").startswith("local") else {}
     start |= {"spark.master": master} if master else {}
     interrupt = signal.getsignal(signal.SIGINT)

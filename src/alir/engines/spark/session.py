@@ -31,6 +31,8 @@ _DELETED = f"{RESERVED}_deleted"
 
 
 class SparkSession(Session):
+    distributed = True
+
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str, store: Store, cluster: Cluster) -> None:
         self.catalog = Session(connection, timezone)
         self.connection, self.timezone, self.store, self.cluster = connection, timezone, store, cluster

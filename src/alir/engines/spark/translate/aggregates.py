@@ -169,11 +169,13 @@ def _quantile(a: Aggregate) -> str:
         part = f"({place} - floor({place}))"
         if type_.kind == "float":
             return f"IF({low} = {high}, {low}, {low} * (1 - {part}) + {high} * {part})"
-        if type_.kind == "decimal":
-            unit = f"1e-{type_.scale}BD"
-            return f"{low} + bigint(double(({high} - {low}) / {unit}) * {part}) * {unit}"
-        between = f"bigint(round({micros(low)} * (1 - {part}) + {micros(high)} * {part}))"
-        return at(f"IF({low} = {high}, {micros(low)}, {between})", STAMP).sql
+        if type_.kind != "decimal":
+            return at(f"{micros(low)} + bigint(round(({micros(high)} - {micros(low)}) * {part}))", STAMP).sql
+        unit = f"1e-{type_.scale}BD"
+        if type_.width > 18:  # DuckDB cuts the step of a wide decimal, and the whole of a narrow one.
+            return f"{low} + bigint(double({high} - {low}) * 1e{type_.scale}D * {part}) * {unit}"
+        between = f"bigint(double({low} / {unit}) * (1 - {part}) + double({high} / {unit}) * {part}) * {unit}"
+        return f"IF({part} = 0, {low}, {between})"
 
     def picked(items: Value) -> str:
         results = [f"CAST({pick(items, share)} AS {type_.spark})" for share in shares]

@@ -25,7 +25,7 @@ def cast(value: Value, type_: Type, zone: str, *, trying: bool = False) -> Value
     if old == "text":
         return typed(_from_text(value, type_, zone, trying), type_)
     if old in (*_NUMBERS, "bool") and new in (*_NUMBERS, "bool"):
-        number = sharing(lambda shared: _number(shared, type_), value)
+        number = sharing(lambda shared: _number(shared, type_, trying), value)
         return Value(f"try_cast({number} AS {type_.spark})", type_) if trying else typed(number, type_)
     if old in _MOMENTS and new in ("date", "stamp"):
         return typed(local(value, zone).sql, type_)
@@ -33,6 +33,8 @@ def cast(value: Value, type_: Type, zone: str, *, trying: bool = False) -> Value
         return Value(instant(value, zone), type_)
     if old in ("stamp", "zoned") and new == "time":
         return Value(sharing(lambda time: clock_text(f"pmod({micros(time)}, {DAY}L)"), local(value, zone)), type_)
+    if old == "json" and trying and str(type_).replace("[]", "") == "VARCHAR":  # How PostgreSQL's arrays arrive.
+        return Value(f"from_json({value}, '{type_.spark}')", type_)
     if old == new == "list":
         return typed(each(value, lambda item: cast(item, type_.element, zone, trying=trying).sql), type_)
     if old == new == "struct":
@@ -48,28 +50,25 @@ def _from_text(value: Value, type_: Type, zone: str, trying: bool) -> str:
     return parsed(value, type_, zone) if trying else sharing(strictly, value)
 
 
-def _number(value: Value, type_: Type) -> str:
+def _number(value: Value, type_: Type, trying: bool) -> str:
     """What Spark's own cast can take from here. That one cuts where DuckDB rounds."""
     old, new = value.type.kind, type_.kind
     if new == "int" and old == "decimal":
         return f"round({value}, 0)"
-    if old == "float" and new == "int":
-        return _whole(f"rint({value})") if type_.spark.startswith("DECIMAL") else f"nanvl(rint({value}), 1e300D)"
-    if old == "float" and new == "decimal":
-        unit = f"0.{'0' * (type_.scale - 1)}1" if type_.scale else "1"
-        return f"{_whole(rounded(f'double({value}) * 1e{type_.scale}D'))} * {unit}BD"
-    return value.sql
-
-
-def _whole(expression: str) -> str:
-    """Every digit of a whole float. Spark's cast keeps only those of its shortest text."""
+    if old != "float" or new not in ("int", "decimal"):
+        return value.sql
+    whole = Value(f"rint({value})" if new == "int" else rounded(f"double({value}) * 1e{type_.scale}D"), DOUBLE)
+    beyond = "NULL" if trying else failure("'the value '", f"string({value})", text(f" is out of range for {type_}"))
 
     def exactly(x: Value) -> str:
+        """Every digit. Spark's cast keeps only those of the float's shortest text."""
         high = f"rint({x} / {2**63}D)"
         parts = f"CAST(bigint({high}) AS DECIMAL(19,0)) * {2**63}BD + bigint({x} - {high} * {2**63}D)"
-        return f"CASE WHEN abs({x}) < {2**126}D THEN {parts} WHEN {x} IS NOT NULL THEN {'9' * 38}BD END"
+        return f"CASE WHEN abs({x}) < {2**126}D THEN {parts} WHEN {x} IS NOT NULL THEN {beyond} END"
 
-    return sharing(exactly, Value(f"({expression})", DOUBLE))
+    if not type_.spark.startswith("DECIMAL"):
+        return sharing(lambda x: f"IF(abs({x}) > {2**63}D, {beyond}, {x})", whole)
+    return f"{sharing(exactly, whole)} * 1e-{type_.scale}BD"
 
 
 def _struct(value: Value, type_: Type, zone: str, trying: bool) -> str:

@@ -1,5 +1,7 @@
 """Times as microseconds, and between zones. Spark's own zone is always UTC, so the project's is written out."""
 
+from functools import partial
+
 from alir.engines.spark.translate.values import DAY, Value, interval_parts, sharing, text
 from alir.engines.spark.types import STAMP, Type
 
@@ -26,8 +28,7 @@ def local(value: Value, zone: str) -> Value:
     if value.type.kind == "stamp":
         return value
     plain = f"CAST({value} AS TIMESTAMP_NTZ)"
-    is_shifted = value.type.kind == "zoned" and zone != "UTC"
-    return Value(f"convert_timezone('UTC', {text(zone)}, {plain})" if is_shifted else plain, STAMP)
+    return Value(f"convert_timezone('UTC', {text(zone)}, {plain})" if _is_shifted(value, zone) else plain, STAMP)
 
 
 def instant(value: Value, zone: str) -> str:
@@ -46,46 +47,42 @@ def shifted(time: Value, by: Value, sign: int, zone: str) -> str:
     months, days, count = (
         part * sign if isinstance(part, int) else f"({part} * {sign})" for part in interval_parts(by)
     )
-    if time.type.kind == "zoned" and zone != "UTC":
-        steps = [(_zoned_months, months), (_zoned_days, days), (_plus_micros, count)]
-    else:
-        time = time if time.type.kind == "zoned" else local(time, zone)
-        steps = [(_plus_months, months), (_plus_days, days), (_plus_micros, count)]
+    time = time if time.type.kind == "zoned" else local(time, zone)
+    steps = [(_plus_months, months), (_plus_days, days), (_plus_micros, count)]
 
-    def through(backward: bool) -> str:
+    def through(order: tuple[int, ...]) -> str:
         value = time
-        for step, amount in reversed(steps) if backward else steps:
+        for step, amount in (steps[place] for place in order):
             if amount != 0:
-                value = Value(sharing(lambda v, s=step, a=amount: s(v, a, zone), value), time.type)
+                value = Value(sharing(partial(step, amount=amount, zone=zone), value), time.type)
         return value.sql
 
-    # DuckDB takes the smallest unit first when it moves a zoned time backward.
-    if time.type.kind != "zoned":
-        return through(False)
-    if by.constant:
-        return through(any(part * sign < 0 for part in by.constant))
-    return f"IF({months} < 0 OR {days} < 0 OR {count} < 0, {through(True)}, {through(False)})"
+    # To a zoned time, DuckDB adds the microseconds first if any part is negative.
+    if time.type.kind != "zoned" or by.constant:
+        is_back = time.type.kind == "zoned" and any(part * sign < 0 for part in by.constant)
+        return through((2, 0, 1) if is_back else (0, 1, 2))
+    return f"IF({months} < 0 OR {days} < 0 OR {count} < 0, {through((2, 0, 1))}, {through((0, 1, 2))})"
 
 
-def _plus_micros(time: Value, count: int | str, _zone: str) -> str:
-    return at(f"{micros(time)} + {count}", time.type).sql
+def _plus_micros(time: Value, amount: int | str, zone: str) -> str:
+    return at(f"{micros(time)} + {amount}", time.type).sql
 
 
-def _plus_days(time: Value, days: int | str, zone: str) -> str:
-    return _plus_micros(time, f"{days} * {DAY}L", zone)
-
-
-def _plus_months(time: Value, months: int | str, _zone: str) -> str:
-    return f"timestampadd(MONTH, {months}, {time})"
-
-
-def _zoned_months(time: Value, months: int | str, zone: str) -> str:
-    moved = instant(Value(_plus_months(local(time, zone), months, zone), STAMP), zone)
-    return moved if isinstance(months, int) else f"IF({months} = 0, {time}, {moved})"
-
-
-def _zoned_days(time: Value, days: int | str, zone: str) -> str:
+def _plus_days(time: Value, amount: int | str, zone: str) -> str:
     """Days of 24 hours, unless the clock then shows another time of day."""
-    plain = Value(_plus_days(time, days, zone), time.type)
-    wanted = Value(_plus_days(local(time, zone), days, zone), STAMP)
+    plain = Value(_plus_micros(time, f"{amount} * {DAY}L", zone), time.type)
+    if not _is_shifted(time, zone):
+        return plain.sql
+    wanted = Value(_plus_days(local(time, zone), amount, zone), STAMP)
     return f"IF({local(plain, zone)} = {wanted}, {plain}, {instant(wanted, zone)})"
+
+
+def _plus_months(time: Value, amount: int | str, zone: str) -> str:
+    if not _is_shifted(time, zone):
+        return f"timestampadd(MONTH, {amount}, {time})"
+    moved = instant(Value(_plus_months(local(time, zone), amount, zone), STAMP), zone)
+    return moved if isinstance(amount, int) else f"IF({amount} = 0, {time}, {moved})"
+
+
+def _is_shifted(time: Value, zone: str) -> bool:
+    return time.type.kind == "zoned" and zone != "UTC"

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from alir.engines.spark.translate import formats, nested, numbers, patterns, texts, times
+from alir.engines.spark.translate import formats, jsons, nested, numbers, patterns, texts, times
 from alir.engines.spark.translate.bound import Node, name_of
 from alir.engines.spark.translate.calls import Call, invoke, typed
 from alir.engines.spark.translate.casts import cast
 from alir.engines.spark.translate.values import Order, Value, compare, literal, match_key, named, operator_of, sharing
 from alir.engines.spark.types import BIGINT, BOOLEAN, Type, UntranslatableError
 
-FUNCTIONS = (formats, nested, numbers, patterns, texts, times)
+FUNCTIONS = (formats, jsons, nested, numbers, patterns, texts, times)
 """Importing these defines their functions."""
 
 _OF_LAMBDAS = {
@@ -83,7 +83,17 @@ class Scope:
             raise UntranslatableError(f"the function {name}")
         if name == "decode" and children[0].get("qname") and name_of(children[0]) == "encode":
             return self(children[0]["children"][0])
+        within = ""
+        while (
+            name in ("->>", "json_extract_string")
+            and children[0].get("qname")
+            and name_of(children[0]) in jsons.EXTRACTS
+        ):
+            inner = children[0]["children"]  # One path that goes on from another.
+            within = jsons.path_of(self.call(children[0], [Value("", BOOLEAN), self(inner[1])])) + within
+            children = [inner[0], children[1]]
         call = self.call(node, self.all(children))
+        call = replace(call, data={"within": within}) if within else call
         if name == "__cast":
             return cast(call[0], call.type, self.zone, trying=self.trying or call.data["try_cast"])
         if operator := operator_of(node["type"]):

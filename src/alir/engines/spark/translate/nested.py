@@ -6,14 +6,13 @@ from alir.engines.spark.translate.values import DAY, Order, Value, compare, each
 
 _ANY = r"\w+"
 
-define("list_value list_pack", ".*", lambda c: f"array({', '.join(map(str, c.args))})")
+define("list_value list_pack unpivot_list", ".*", lambda c: f"array({', '.join(map(str, c.args))})")
 define("struct_pack row", ".+", lambda c: f"struct({', '.join(map(str, c.args))})")
 define("len length array_length char_length", "list", "size({0})")
 define("repeat", "list int", "flatten(array_repeat({0}, int({1})))")
 define("||", "list list", "concat({0}, {1})")
 define("flatten", "list", lambda c: "flatten(" + each(c[0], lambda item: f"{item} IS NOT NULL", "filter") + ")")
 define("list_extract list_element array_extract", "list int", "IF({1} = 0, NULL, try_element_at({0}, int({1})))")
-define("list_reverse array_reverse", "list", "reverse({0})")
 
 
 @defines("constant_or_null", ".+")
@@ -55,6 +54,20 @@ def _slice(call: Call) -> str:
     first, last = f"least(greatest({low}, 1), {size} + 1)", f"least({high}, {size})"
     cut = f"{'substring' if is_text else 'slice'}({whole}, int({first}), int(greatest({last} - {first} + 1, 0)))"
     return f"IF({low} + {high} IS NULL, NULL, {cut})"
+
+
+define(
+    "array_extract list_extract",
+    "text int",
+    "IF({1} = 0 OR abs({1}) > length({0}), left({0}, 0), substring({0}, int({1}), 1))",
+)
+
+
+@defines("array_slice list_slice", "list list list int")
+def _reversed(call: Call) -> str:
+    if call.constant(3) != -1:
+        raise call.refused("a step")
+    return f"reverse({call[0]})"
 
 
 @defines("range generate_series", "int( int( int)?)?|stamp stamp interval")

@@ -6,6 +6,7 @@ from alir.engines.spark.types import DOUBLE
 
 _EXACT = "(int|decimal)"
 _NUMBER = "(int|decimal|float)"
+_SPLITTER = 2**27 + 1
 INFINITY, NAN = "double('Infinity')", "double('NaN')"
 
 
@@ -73,12 +74,25 @@ def _quotient(call: Call) -> str:
 
 @defines("round", "float int")
 def _round_float(call: Call) -> str:
-    """In floats, as DuckDB does. Spark rounds the shortest decimal text, and so takes 1.005 up."""
+    """By the float's exact value, as DuckDB does. Spark goes by its shortest text, and so takes 1.005 up."""
     x, digits = f"double({call[0]})", call.constant(1)
-    scale = f"1e{min(abs(digits), 308)}D"
-    result = f"{rounded(f'{x} * {scale}')} / {scale}" if digits >= 0 else f"{rounded(f'{x} / {scale}')} * {scale}"
-    otherwise = x if digits >= 0 else f"IF({x} IS NULL, NULL, 0D)"
-    return sharing(lambda r: f"IF({is_finite(r)}, {r}, {otherwise})", Value(f"({result})", DOUBLE))
+    scale = float(f"1e{min(abs(digits), 308)}")
+    if digits < 0:
+        result = f"{rounded(f'{x} / {scale!r}D')} * {scale!r}D"
+    else:
+        product = f"({x} * {scale!r}D)"
+        is_short = f"abs({product} - rint({product})) = 0.5D AND {_product_error(x, scale)} * sign({x}) < 0"
+        whole = f"IF({is_short}, {_truncated(product)}, {rounded(product)})" if digits <= 22 else rounded(product)
+        result = f"{whole} / {scale!r}D"
+    return sharing(lambda r: f"IF({is_finite(r)}, {r}, {x})", Value(f"({result})", DOUBLE))
+
+
+def _product_error(x: str, factor: float) -> str:
+    """What rounding took from a product, by Dekker's method: each factor is split into halves that multiply exactly."""
+    top = _SPLITTER * factor - (_SPLITTER * factor - factor)
+    high = f"({_SPLITTER}D * {x} - ({_SPLITTER}D * {x} - {x}))"
+    low, rest = f"({x} - {high})", f"({factor - top!r}D)"
+    return f"({high} * {top!r}D - {x} * {factor!r}D + {high} * {rest} + {low} * {top!r}D + {low} * {rest})"
 
 
 @defines("& | xor", "int int")

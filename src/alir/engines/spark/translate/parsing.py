@@ -7,6 +7,7 @@ such as '0x1F' or '1 Jan 2026 BC', is an error, even under TRY_CAST: either othe
 from collections.abc import Callable
 
 from alir.engines.spark.translate.clock import instant
+from alir.engines.spark.translate.jsons import checked
 from alir.engines.spark.translate.values import Value, failure, sharing, text
 from alir.engines.spark.types import STAMP, Type, UntranslatableError
 
@@ -25,6 +26,8 @@ def _is(value: Value, pattern: str) -> str:
 
 def parsed(value: Value, type_: Type, zone: str) -> str:
     """NULL for text that is no such value."""
+    if type_.kind == "json":
+        return sharing(checked, value)
     if type_.kind not in _READERS:
         raise UntranslatableError(f"a cast from VARCHAR to {type_}")
 

@@ -67,6 +67,7 @@ define("make_timestamp make_timestamptz", "int", "timestamp_micros({0})")
 define("make_date", "int int int", "make_date({0}, {1}, {2})")
 define("make_timestamp", "int int int int int float", "make_timestamp_ntz({0}, {1}, {2}, {3}, {4}, {5})")
 define("to_timestamp", "float", "timestamp_micros(bigint(rint({0} * 1e6D)))")
+define("normalized_interval", "interval", "{0}")  # Only for comparing, which `sort_key` sees to.
 define("isfinite", MOMENT, "{0} = {0}")
 define("isinf", MOMENT, "{0} <> {0}")
 define("timezone", "text zoned", lambda c: local(c[1], c.constant(0)).sql)

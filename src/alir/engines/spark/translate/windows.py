@@ -76,6 +76,8 @@ def _measured(value: Value) -> Value:
 
 def _distance(node: Node, scope: Scope) -> str:
     """DuckDB has made the end of the frame out of the sort key and the distance, or dropped a distance of 0."""
+    while node.get("type") == "OPERATOR_CAST":
+        (node,) = node["children"]
     is_sum = node["expression_class"] == "BOUND_FUNCTION" and name_of(node) in ("+", "-")
     key, distance = scope.all(node["children"]) if is_sum and len(node["children"]) == 2 else (None, None)
     if key is None or distance is None or distance.constant is None:

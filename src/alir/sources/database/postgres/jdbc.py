@@ -53,6 +53,8 @@ class JdbcLink(PostgresLink):
         self._origin = origin
         if field.native in _AS_TEXT:
             return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", declared=field.type))
+        if field.type in ("UUID", "JSON", "TIME"):  # Spark holds these as the text that PostgreSQL writes.
+            return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", field.type))
         return super().wire(field, origin, expected)
 
     @contextmanager
