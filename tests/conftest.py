@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import Folder
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.servers", "tests.s3"]
 
 
 @pytest.fixture

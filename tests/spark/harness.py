@@ -40,9 +40,9 @@ class SparkHarness(Harness):
 
 
 @contextmanager
-def spark_harness(path, *queries, tables=TABLES, timezone="UTC", ranges=False, emit="live", **settings):
-    """With `ranges`, a file holds three rows, so that small cases exercise skipping, rewriting and compaction."""
+def spark_harness(path, *queries, tables=TABLES, timezone="UTC", file_rows=None, emit="live", **settings):
+    """With a small `file_rows`, small cases exercise skipping and the rewriting of some files among many."""
     with ExitStack() as stack:
         case = SparkHarness(stack, queries, tables, timezone, settings, emit)
-        case.project = replace(case.project, lake=lake(path / "warehouse", 3 if ranges else None))
+        case.project = replace(case.project, lake=lake(path / "warehouse", file_rows))
         yield case

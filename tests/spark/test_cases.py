@@ -38,7 +38,7 @@ def test_the_gaps_and_the_slice_name_real_cases():
 )
 def test_a_model_on_spark_equals_its_query_on_duckdb_after_every_batch(tmp_path, query, rules, has_choice):
     seed = zlib.crc32(query.encode())
-    with spark_harness(tmp_path, query, ranges=seed % 4 == 0) as case:
+    with spark_harness(tmp_path, query, file_rows=None if seed % 4 else 3) as case:
         for script in random_batches(seed, count=3 if EVERYTHING else 2):
             if has_choice:
                 case.run(script)

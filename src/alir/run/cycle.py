@@ -12,7 +12,7 @@ from alir.results import RunResult
 from alir.run.commit import Commit
 from alir.run.copies import check_load
 from alir.run.options import RunOptions
-from alir.run.planning import open_planner
+from alir.run.planning import guessed_copies, open_planner
 from alir.run.reading import Read, Reader, Sources, describe_failure
 
 
@@ -29,6 +29,8 @@ def run_cycle(sources: Sources, options: RunOptions) -> Cycle:
         try:
             with open_planner(project, warehouse) as planner:
                 commit = Commit(Reader(project, warehouse, options), planner, planner.choose(options.names), {})
+                if project.lake:
+                    _look_ahead(sources, commit)
                 _read(sources, commit)
                 commit.run()
         finally:
@@ -41,6 +43,14 @@ def run_cycle(sources: Sources, options: RunOptions) -> Cycle:
         if not options.dry_run and _is_news(warehouse, result, options):
             warehouse.log_run(started, result.to_dict())
     return Cycle(result, any(read.load.more for read in commit.reads.values()))
+
+
+def _look_ahead(sources: Sources, commit: Commit) -> None:
+    """A first load can take hours, so SQL that the engine will refuse is looked for before it, on guessed columns."""
+    new = [name for name in sources.project.sources if name in commit.chosen and name not in commit.warehouse.sources]
+    if new:
+        quiet = Reader(sources.project, commit.warehouse, RunOptions(wait=commit.reader.options.wait), quiet=True)
+        commit.planner.plan(guessed_copies(sources, quiet, new)[0], commit.chosen)
 
 
 def _read(sources: Sources, commit: Commit) -> None:

@@ -11,8 +11,8 @@ from alir.results import ExplainResult, ModelPlan, StagePlan
 from alir.rules import maintain
 from alir.rules.work import Feed
 from alir.run.options import RunOptions
-from alir.run.planning import Planned, new_copy, open_planner, stored_copies
-from alir.run.reading import Reader, Sources, describe_failure
+from alir.run.planning import Planned, guessed_copies, open_planner
+from alir.run.reading import Reader, Sources
 
 
 def explain(sources: Sources, names: Sequence[str], wait: float, with_sql: bool) -> ExplainResult:
@@ -20,15 +20,7 @@ def explain(sources: Sources, names: Sequence[str], wait: float, with_sql: bool)
     with open_warehouse(project, write=False, wait=wait) as warehouse, open_planner(project, warehouse) as planner:
         chosen = planner.choose(names)
         reader = Reader(project, warehouse, RunOptions(wait=wait))
-        copies, failures = stored_copies(warehouse), {}
-        with reader.sharing():
-            for name in (name for name in project.sources if name in chosen):
-                try:
-                    columns = copies[name].columns if name in copies else sources[name].columns(reader.reading(name))
-                    if columns:
-                        copies[name] = new_copy(project, name, columns)
-                except Exception as error:
-                    failures[name] = describe_failure(project, name, error)
+        copies, failures = guessed_copies(sources, reader, [name for name in project.sources if name in chosen])
         shown = [planned for name, planned in planner.plan(copies, chosen).items() if not names or name in names]
         read = {planner.owners[table] for planned in shown for table in planned.inputs}
         loads = {

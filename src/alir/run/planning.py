@@ -1,7 +1,7 @@
 """Each model's place in the order, and its plan. Stored plans are reused, so a routine run parses nothing."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,7 @@ from alir.project.load import LATE, REJECTED, Model, Project
 from alir.project.order import connected, dependency_order
 from alir.project.validation import nearest
 from alir.run.copies import REJECTED_COLUMNS
+from alir.run.reading import Reader, Sources, describe_failure
 
 if TYPE_CHECKING:
     from alir.planner.read_model import Query
@@ -183,6 +184,19 @@ def open_planner(project: Project, warehouse: Warehouse) -> Iterator[Planner]:
 
 def stored_copies(warehouse: Warehouse) -> dict[str, Input]:
     return {name: Input(name, record.columns, record.event_time) for name, record in warehouse.sources.items()}
+
+
+def guessed_copies(sources: Sources, reader: Reader, names: Iterable[str]) -> tuple[dict[str, Input], dict[str, str]]:
+    """The stored copies, and for those of `names` that have none a guess, or else why there is none."""
+    copies, failures = stored_copies(reader.warehouse), {}
+    with reader.sharing():
+        for name in names:
+            try:
+                if columns := copies[name].columns if name in copies else sources[name].columns(reader.reading(name)):
+                    copies[name] = new_copy(reader.project, name, columns)
+            except Exception as error:
+                failures[name] = describe_failure(reader.project, name, error)
+    return copies, failures
 
 
 def new_copy(project: Project, name: str, columns: Columns) -> Input:

@@ -50,14 +50,14 @@ class Read:
 class Reader:
     """Hands each source its `Reading` for one run."""
 
-    def __init__(self, project: Project, warehouse: Warehouse, options: RunOptions) -> None:
-        self.project, self.warehouse, self.options = project, warehouse, options
+    def __init__(self, project: Project, warehouse: Warehouse, options: RunOptions, *, quiet: bool = False) -> None:
+        self.project, self.warehouse, self.options, self._quiet = project, warehouse, options, quiet
         self.warnings: list[str] = []
         self._shared: dict[str, Any] = {}
 
     def warn(self, message: str) -> None:
         message = self.project.redact(message)
-        if message not in self.warnings:
+        if message not in self.warnings and not self._quiet:
             self.warnings.append(message)
             log.warning("%s", message)
 

@@ -56,6 +56,11 @@ def session_for(settings: SparkSettings, defaults: dict[str, str]) -> Any:
         return _sessions[key]
 
 
+def jdbc_driver() -> str | None:
+    """PostgreSQL's, where a system package has put it."""
+    return next(filter(os.path.exists, _JDBC_DRIVERS), None)
+
+
 def forget_sessions() -> None:
     """After Spark was lost, the next use starts afresh."""
     with _lock:
@@ -112,7 +117,7 @@ def _classic(master: str | None, options: dict[str, str]) -> Any:
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.catalogImplementation": "in-memory",
     }
-    start |= {"spark.jars": jars[0]} if (jars := list(filter(os.path.exists, _JDBC_DRIVERS))) else {}
+    start |= {"spark.jars": jar} if (jar := jdbc_driver()) else {}
     start |= _LOCAL if (master or "local").startswith("local") else {}
     start |= {"spark.master": master} if master else {}
     interrupt = signal.getsignal(signal.SIGINT)

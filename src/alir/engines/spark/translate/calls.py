@@ -67,7 +67,7 @@ def invoke(call: Call) -> Value:
 
 def typed(expression: str, type_: Type) -> Value:
     """Spark's result under DuckDB's type for it."""
-    if type_.spark in ("STRING", "BOOLEAN"):
+    if type_.spark in ("STRING", "BOOLEAN") or type_.kind == "null":
         return Value(f"({expression})", type_)
     value = Value(f"CAST({expression} AS {type_.spark})", type_)
     if type_.kind == "int" and type_.id.startswith("U"):

@@ -16,8 +16,8 @@ def cast(value: Value, type_: Type, zone: str, *, trying: bool = False) -> Value
     old, new = value.type.kind, type_.kind
     if value.type == type_:
         return value
-    if old == "null":  # It may be a call that fails.
-        return Value(f"IF({value} IS NULL, {null(type_)}, NULL)", type_)
+    if old == "null":
+        return Value(f"CAST({value} AS {type_.spark})" if "raise_error" in value.sql else null(type_), type_)
     if new == "text":
         return Value(printed(value, zone), type_)
     if trying and new == "int" and type_.id.startswith("U"):

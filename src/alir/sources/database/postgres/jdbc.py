@@ -1,8 +1,8 @@
 """PostgreSQL for Spark. The driver holds a snapshot open, and each executor reads its part of the rows in that one."""
 
-import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -23,8 +23,9 @@ from alir.sources.protocol import Reading
 from alir.sources.schema import fold
 
 _WORTH_SPLITTING = 10_000
-_AS_TEXT = ("date", "timestamp", "timestamptz", "interval")
-"""JDBC reads these through the JVM's zone and calendar, or not at all."""
+_AS_TEXT = ("date", "timestamp", "timestamptz")
+"""JDBC reads these through the JVM's zone and calendar."""
+_PARTS = ("INTEGER", "INTEGER", "BIGINT")
 _SPLITS = ("int2", "int4", "int8", "date", "timestamp", "timestamptz")
 _PASSED_ON = ("sslmode", "sslcert", "sslkey", "sslrootcert", "sslpassword", "options")
 
@@ -53,13 +54,17 @@ class JdbcLink(PostgresLink):
         self._origin = origin
         if field.native in _AS_TEXT:
             return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", declared=field.type))
+        if field.native == "interval":
+            parts = (f"CAST(split_part({{0}}, ' ', {place}) AS {type_})" for place, type_ in enumerate(_PARTS, 1))
+            value = "(to_months({}) + to_days({}) + to_microseconds({}))".format(*parts)
+            return Wire((self.digest(field),), Raw(field.name, value, "INTERVAL"), ("VARCHAR",))
         if field.type in ("UUID", "JSON", "TIME"):  # Spark holds these as the text that PostgreSQL writes.
             return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", field.type))
         return super().wire(field, origin, expected)
 
     @contextmanager
     def stream(self, wires: Sequence[Wire], sources: Sequence[str]) -> Iterator[str]:
-        columns = tuple(Column(f"s{place}", wire.raw.type) for place, wire in enumerate(wires))
+        columns = tuple(Column(f"s{place}", (*wire.types, wire.raw.type)[0]) for place, wire in enumerate(wires))
         parts = [(source, self._parts(source)) for source in sources]
         try:
             with self._engine.cluster.session() as spark:
@@ -106,43 +111,36 @@ class JdbcLink(PostgresLink):
 
     def _parts(self, source: str) -> _Parts:
         """Ranges of pages if a whole table is read, which keeps the order of arrival. Otherwise of the key or cursor."""
-        origin, plan = self._origin, self._plan(source)
-        count = math.ceil(plan["Plan Rows"] / self._engine.cluster.settings.file_rows * 1.1)
-        count = max(count, 2 if plan["Plan Rows"] > _WORTH_SPLITTING else 1)
-        if count == 1:
-            return "0", ["true"]
-        if source == origin.sql and origin.indexed is not None and (pages := self._pages(origin)):
-            cuts = [f"'({pages * part // count},0)'::tid" for part in range(1, count)]
-            return "ctid", _between(cuts)
+        origin = self._origin
+        if source == origin.sql and origin.indexed is not None and (size := self._size(origin)):
+            pages, count = size[0], self._count(size[1])
+            return "ctid", _between([f"'({pages * part // count},0)'::tid" for part in range(1, count)])
         names = [*(self._settings.key_names or origin.key)[:1], self._settings.cursor or ""]
-        fields = [f for name in names for f in origin.fields if fold(f.name) == fold(name) and f.native in _SPLITS]
-        if not fields:
+        along = next((f for n in names for f in origin.fields if fold(f.name) == fold(n) and f.native in _SPLITS), None)
+        if along is None or re.search(r" LIMIT \d+$", source):  # Each part would draw a sample of its own.
             return "0", ["true"]
-        along = fields[0]
-        value = f"{along.sql}::numeric" if along.native.startswith("int") else f"extract(epoch FROM {along.sql})"
-        finite = "" if along.native.startswith("int") else f" FILTER (WHERE isfinite({along.sql}))"
-        ends = f"SELECT min({value}){finite} AS low, max({value}){finite} AS high FROM {source}"
-        cut = f"low + (high - low) * part / {count}"
-        cut = f"floor({cut})" if along.native.startswith("int") else f"to_timestamp({cut})"
+        is_number = along.native.startswith("int")
+        value = along.sql if is_number else f"floor(extract(epoch FROM {along.sql}))"
+        finite = "" if is_number else f" FILTER (WHERE isfinite({along.sql}))"
+        listed = ", ".join(f"({end}({value}){finite})::int8" for end in ("min", "max"))
+        rows, low, high = self.rows(f"SELECT count(*), {listed} FROM {source}")[0]
+        count = self._count(rows) if low is not None else 1
+        cuts = sorted({low + (high - low) * part // count for part in range(1, count)})
+        conditions = _between([str(cut) if is_number else f"to_timestamp({cut})::{along.native}" for cut in cuts])
+        return along.sql, [*conditions, "along IS NULL"] if cuts and not along.required else conditions
+
+    def _count(self, rows: int) -> int:
+        """Somewhat more parts than files, so that few parts spill over into a second, small file."""
+        return max(math.ceil(rows * 1.1 / self._engine.cluster.settings.file_rows), 1 + (rows > _WORTH_SPLITTING))
+
+    def _size(self, origin: Origin) -> tuple[int, int] | None:
+        """Pages and roughly the rows. None where a range of pages would scan it all: before version 14, or with heirs."""
         found = self.rows(
-            f"SELECT cut::text FROM (SELECT DISTINCT ({cut})::{along.native} AS cut FROM ({ends}) ends, "
-            f"generate_series(1, {count - 1}) part WHERE low IS NOT NULL) cuts ORDER BY cuts.cut"
-        )
-        conditions = _between([f"{self.text(text)}::{along.native}" for (text,) in found])
-        return along.sql, conditions if along.required or not found else [*conditions, "along IS NULL"]
-
-    def _plan(self, source: str) -> dict[str, Any]:
-        ((text,),) = self.rows(f"EXPLAIN (FORMAT JSON) SELECT 1 FROM {source}")
-        plan: dict[str, Any] = json.loads(text)[0]["Plan"]
-        return plan
-
-    def _pages(self, origin: Origin) -> int:
-        """0 where a range of pages would still scan the table: before PostgreSQL 14, or with partitions."""
-        pages = self.rows(
-            "SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_class "
+            "SELECT pages, (pages * CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages ELSE 100 END)::int8 "
+            "FROM pg_class, LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::int AS pages) size "
             f"WHERE oid = {self.oid(origin)} AND NOT relhassubclass AND current_setting('server_version_num')::int >= 140000"
         )
-        return int(pages[0][0]) if pages else 0
+        return found[0] if found else None
 
 
 def _between(cuts: Sequence[str]) -> list[str]:
