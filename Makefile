@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-spark lint bench
 
 demo: .venv/core
 	rm -rf $(DEMO) && mkdir -p build && cp -R examples/shop $(DEMO) && rm -f $(DEMO)/*.db $(DEMO)/*.duckdb
@@ -15,6 +15,9 @@ demo: .venv/core
 
 test: .venv/dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-spark: .venv/dev
+	ALIR_TEST_LONG=1 $(BIN)/pytest -n auto --dist worksteal tests/spark
 
 lint: .venv/dev
 	$(BIN)/ruff check .

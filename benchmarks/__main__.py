@@ -17,6 +17,7 @@ from benchmarks.history import history, scale
 from benchmarks.shop_peers import peers
 from benchmarks.sizes import SMOKE, Sizes
 from benchmarks.soak import soak
+from benchmarks.spark import spark
 from benchmarks.wear import wear
 from benchmarks.wide import wide
 from benchmarks.windows import streams, windows
@@ -44,7 +45,7 @@ def _module(name: str, *arguments: object) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (history, scale, peers, windows, streams, wide, wear, tpch, files, postgres, soak)
+    for section in (history, scale, peers, windows, streams, wide, wear, tpch, files, postgres, soak, spark)
 }
 
 
@@ -70,7 +71,7 @@ def parse() -> tuple[list[str], Sizes]:
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="by default, all")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes, to see that everything runs")
     parser.add_argument("--rounds", type=int, help="runs of each contender (3)")
-    parser.add_argument("--refreshes", type=int, help="runs of the full refresh in scale (as --rounds)")
+    parser.add_argument("--refreshes", type=int, help="runs of the full refresh in scale and spark (as --rounds)")
     parser.add_argument("--soak-minutes", type=int, help="the length of soak (10)")
     parser.add_argument("--chart", type=Path, help="where scale draws its chart: a .svg or .png file; needs matplotlib")
     options = parser.parse_intermixed_args()

@@ -10,7 +10,7 @@ from benchmarks.shop_data import CUSTOMERS, DAILY_ORDERS
 class Sizes:
     rounds: int = 3
     refreshes: int = 3
-    """Rounds of the largest shop's full refresh, which is by far the longest measure."""
+    """Rounds of the largest shop's full refresh, and of Spark's recompute: by far the longest measures."""
     chart: Path | None = None
 
     daily_orders: int = DAILY_ORDERS
@@ -18,6 +18,7 @@ class Sizes:
     histories: tuple[int, ...] = (400_000, 4_000_000, 40_000_000)
     """Stored orders. `history` compares the first two, and `scale` the last two."""
     peer_history: int = 2_000_000
+    spark_histories: tuple[int, int] = (2_000_000, 20_000_000)
     small_runs: int = 1_000
     sources: int = 10
     models_per_source: int = 20
@@ -40,6 +41,7 @@ SMOKE = Sizes(
     customers=500,
     histories=(2_000, 12_000),
     peer_history=5_000,
+    spark_histories=(2_000, 12_000),
     small_runs=2,
     sources=2,
     models_per_source=4,

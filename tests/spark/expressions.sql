@@ -4,7 +4,7 @@
 -- arithmetic
 i + j, i - j, i * j, -i, abs(i), sign(i), b + i, b::HUGEINT * b, i::TINYINT + 1::TINYINT, abs(i)::UTINYINT + 1::UTINYINT
 i / j, d / j, f / g, g / f, 1 / f, f % g, i // nullif(j, 0), i % nullif(j, 0), b::HUGEINT // 7, d % 0.7, d // 2
-d + 1.005, d * d, d * i, d - b, d * 1e18::HUGEINT, d::DECIMAL(38,10) + 1, try(i // j), try(i % j), r * r, r / 3
+d + 1.005, d * d, d * i, d - b, d * 1e18::HUGEINT, d::DECIMAL(38,10) + 1, try(i // j), try(i % j), try(b * b), try((d * 1e34::HUGEINT)::INTEGER), r * r, r / 3
 round(d), round(d, 1), round(d, -1), round(i, -1), round(f), round(f, 2), round(g, 2), round(f, -1), round(r, 1)
 floor(d), ceil(d), trunc(d), floor(f), ceil(f), trunc(f), floor(i), sign(f), sign(d), abs(f)
 sqrt(f), ln(f), log(f), log2(f), exp(g), pow(g, j), g ** 2, cbrt(g), sin(g), atan2(g, i), degrees(g), radians(g)
@@ -24,7 +24,7 @@ i::BOOLEAN, g::BOOLEAN, ok::INTEGER, l::BIGINT[], l::VARCHAR[], {'a': d, 'b': i}
 
 -- casts to text
 i::VARCHAR, b::VARCHAR, d::VARCHAR, f::VARCHAR, g::VARCHAR, r::VARCHAR, (g / 3)::VARCHAR, (g * 1e14)::VARCHAR, ok::VARCHAR
-day::VARCHAR, ts::VARCHAR, tz::VARCHAR, span::VARCHAR, id::VARCHAR, (d % 1)::DECIMAL(2,2)::VARCHAR, ts::TIME::VARCHAR
+day::VARCHAR, ts::VARCHAR, tz::VARCHAR, span::VARCHAR, id::VARCHAR, (d % 1)::DECIMAL(2,2)::VARCHAR, ts::TIME::VARCHAR, encode(s)::VARCHAR
 l::VARCHAR, [s, NULL]::VARCHAR, {'a': s, 'b': [ts]}::VARCHAR, (i, s)::VARCHAR, [span]::VARCHAR, [day]::VARCHAR
 
 -- casts from text

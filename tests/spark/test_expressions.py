@@ -103,7 +103,15 @@ def test_expressions_mean_what_they_do_in_duckdb(tmp_path, group, zone):
 
 @pytest.mark.parametrize(
     "expression",
-    ["coalesce(day, error('no day'))", "i // j", "b * b", "s::INTEGER", "f::INTEGER", "(i - 20)::UINTEGER", "(SELECT y.i FROM x y WHERE y.j = x.j)"],
+    [
+        "coalesce(day, error('no day'))",
+        "i // j",
+        "b * b",
+        "s::INTEGER",
+        "f::INTEGER",
+        "(i - 20)::UINTEGER",
+        "(SELECT y.i FROM x y WHERE y.j = x.j)",
+    ],
 )
 def test_what_fails_in_duckdb_fails_on_spark(tmp_path, expression):
     with engines(tmp_path) as both, pytest.raises(EngineError) as failure:

@@ -41,7 +41,8 @@ def test_types_arrive_as_they_do_on_one_machine(lake, twin, postgres):
     postgres.execute(
         """
         CREATE TABLE t (a int2, b int8, c float4, d float8, e numeric(12,3), f numeric, g text, h char(3), i bool,
-            j date, k timestamp, l timestamptz, m time, n uuid, o jsonb, p bytea, q int[], r text[], s inet, u interval);
+            j date, k timestamp, l timestamptz, m time, n uuid, o jsonb, p bytea, q int[], r text[],
+            s inet, u interval);
         INSERT INTO t VALUES (1, 9007199254740993, 0.1, 'NaN', -1.5, 0.12345, 'é😀''', 'a', true, '1500-03-01',
             '2025-10-26 02:30:00.000001', '2025-10-26 01:30Z', '23:59:59.5', gen_random_uuid(), '{"a": [1.50]}',
             '\\x00ff', '{1,NULL}', '{"a,b",NULL,""}', '10.0.0.1', '1 year -2 days 00:00:00.5');
@@ -51,12 +52,17 @@ def test_types_arrive_as_they_do_on_one_machine(lake, twin, postgres):
     for folder in (lake, twin):
         folder.settings(f'timezone = "Europe/Berlin"\n[sources.t]\nurl = "{postgres.url}"')
     assert same(lake, twin, "t")["inserted"] == 3
-    postgres.execute(
-        "DELETE FROM t WHERE ctid = (SELECT min(ctid) FROM t WHERE a = 2); INSERT INTO t (f) VALUES (1e-7)"
-    )
-    assert same(lake, twin, "t")["error"] is None
-    postgres.execute("INSERT INTO t (e) VALUES ('NaN')")
-    assert 'column "e": "NaN"' in same(lake, twin, "t")["error"]
+
+
+def test_identical_rows_a_wider_number_and_a_bad_value(lake, twin, postgres):
+    postgres.execute("CREATE TABLE t (n numeric, code text); INSERT INTO t VALUES (1.5, '1'), (2, '2'), (2, '2')")
+    for folder in (lake, twin):
+        folder.settings(f'[sources.t]\nurl = "{postgres.url}"\ncolumns = {{ code = "INTEGER" }}')
+    same(lake, twin, "t")
+    postgres.execute("DELETE FROM t WHERE ctid = '(0,2)'; INSERT INTO t VALUES (1e-7, '3')")
+    assert same(lake, twin, "t")["deleted"] == 1
+    postgres.execute("INSERT INTO t VALUES (4, 'four')")
+    assert 'column "code": "four"' in same(lake, twin, "t")["error"]
 
 
 @pytest.mark.parametrize("origin", ['table = "orders"', 'query = "SELECT * FROM orders"\ncursor = "at"'])

@@ -5,6 +5,7 @@ from datetime import datetime
 import pyarrow as pa
 from deltalake import write_deltalake
 
+from alir.engines.spark import warehouse
 from alir.engines.spark.cluster import Cluster
 from alir.engines.spark.rewrite import MOST_SMALL_FILES
 from tests.spark.harness import spark_harness
@@ -14,8 +15,8 @@ HOURS = "INSERT INTO e SELECT i, TIMESTAMP '2026-01-01' + to_hours(i), 1 FROM ra
 
 
 def stored(case, name):
-    with case.opened(write=False) as warehouse:
-        return {file.path: file for file in warehouse.session.table(f'main."{name}"').files}
+    with case.opened(write=False) as opened:
+        return {file.path: file for file in opened.session.table(f'main."{name}"').files}
 
 
 def test_an_edit_reads_and_rewrites_only_the_files_that_can_hold_it(tmp_path, monkeypatch):
@@ -45,6 +46,19 @@ def test_small_files_are_merged_and_the_replaced_ones_removed(lake):
     newest = lake.delta("s").to_pyarrow_table(filters=[("at", ">", datetime(2026, 1, 1, 0, 0, 9, 100))])
     assert newest["n"].to_pylist() == [9]
     assert not (lake.path / "warehouse/_alir/scratch").exists()
+
+
+def test_a_large_query_runs_on_spark_unless_it_has_no_translation(lake, monkeypatch):
+    lake.settings('[sources.s]\npath = "s.csv"')
+    lake.write("s.csv", "n,x\n1,a\n2,b\n")
+    lake.run()
+    writes, write = [], Cluster.write
+    monkeypatch.setattr(Cluster, "write", lambda *given, **named: writes.append(1) or write(*given, **named))
+    query, rows = "SELECT n / 2, x, x FROM s ORDER BY n DESC", [(1.0, "b", "b"), (0.5, "a", "a")]
+    assert (lake.sql(query), writes) == (rows, [])
+    monkeypatch.setattr(warehouse, "LARGE_QUERY", 1)
+    assert (lake.sql(query), writes) == (rows, [1])
+    assert (lake.sql("SELECT sum(levenshtein(x, 'a'))::INTEGER FROM s"), writes) == ([(1,)], [1])
 
 
 def test_a_model_is_redefined_removed_and_never_put_over_a_foreign_table(lake):

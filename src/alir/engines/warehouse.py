@@ -77,6 +77,10 @@ class Warehouse(ABC):
         """The committed tables in this process's DuckDB, for rows that are on their way out."""
         yield self.session
 
+    def computed(self, query: str, embedded: Session) -> str | None:
+        """If the query is too much for `embedded`: a relation in that session with its rows, computed elsewhere."""
+        return None
+
     def check_runnable(self, binder: Session, query: str, columns: Columns) -> str | None:
         """What in a query the engine cannot run or store, if anything. `binder` has the tables that it reads."""
         return None

@@ -49,7 +49,8 @@ class ProjectSettings(msgspec.Struct, kw_only=True, frozen=True):
         if self.engine == "spark":
             if self.memory is not None:
                 raise ValueError(
-                    'memory cannot be carried over to engine = "spark". Set "spark.executor.memory" in conf under [spark]'
+                    'memory cannot be carried over to engine = "spark". '
+                    'Set "spark.executor.memory" in conf under [spark]'
                 )
             if not self.place.strip() or not re.fullmatch(r"s3://[^/]+.*|(?!.*://).*", self.place):
                 raise ValueError('warehouse must be a folder or an s3:// URL, like "warehouse" or "s3://bucket/shop"')

@@ -74,7 +74,7 @@ class SparkSettings(msgspec.Struct, kw_only=True, frozen=True):
 
 def _flat(table: dict[str, Any], prefix: str) -> dict[str, str]:
     """TOML reads a dotted name without quotes as tables within tables."""
-    options = {}
+    options: dict[str, str] = {}
     for name, value in table.items():
         if isinstance(value, dict):
             options |= _flat(value, f"{prefix}{name}.")

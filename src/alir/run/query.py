@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
@@ -64,7 +64,7 @@ def open_query(project: Project, text: str, wait: float) -> Iterator[Query]:
             unloaded = "does not exist" in str(error) and not warehouse.sources and not warehouse.models
             hint = "\n  Nothing has been loaded yet. Run `alir run` first." if unloaded else ""
             raise ProjectError(f"{error}{hint}") from None
-        yield query
+        yield replace(query, relation=warehouse.computed(query.select("*"), session) or query.relation)
 
 
 def _bind(session: Session, text: str) -> Query:

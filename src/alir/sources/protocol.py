@@ -72,6 +72,10 @@ class Edit:
     change: Change | None = None
     key: tuple[str, ...] = ()
 
+    @property
+    def relation(self) -> str | None:
+        return self.change.sql if self.change else self.whole
+
 
 @dataclass(frozen=True)
 class Load:

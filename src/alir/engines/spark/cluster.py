@@ -96,10 +96,10 @@ class Cluster:
         def run(batches: Iterator[Any]) -> Iterator[Any]:
             import pyarrow
 
-            import alir
+            from alir._version import __version__ as there
 
-            if alir.__version__ != version:
-                raise ImportError(f"the executor has alir {alir.__version__}, and not {version}")
+            if there != version:
+                raise ImportError(f"the executor has alir {there}, and not {version}")
             for place in (place for batch in batches for place in batch["id"].to_pylist()):
                 function, job = pickle.loads(packed[place])
                 yield pyarrow.record_batch({"id": [place], "result": [pickle.dumps(function(job))]})

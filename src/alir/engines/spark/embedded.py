@@ -31,9 +31,13 @@ def embedded(project: Project, store: Store, tables: Iterable[StoredTable]) -> I
     ):
         session.execute(f"CREATE SCHEMA {RESERVED}")
         for table in tables:
-            session.execute(f"CREATE VIEW {table.sql} AS {_rows(session, store, table)}")
-            show_copy(session, table)
+            attach(session, store, table)
         yield session
+
+
+def attach(session: Session, store: Store, table: StoredTable) -> None:
+    session.execute(f"CREATE VIEW {table.sql} AS {_rows(session, store, table)}")
+    show_copy(session, table)
 
 
 def show_copy(session: Session, table: StoredTable) -> None:

@@ -127,12 +127,11 @@ def _classic(master: str | None, options: dict[str, str]) -> Any:
                 context = SparkContext(conf=SparkConf(loadDefaults=False).setAll(list((start | static).items())))
         except Exception as error:
             log.seek(0)
-            said = [
-                line for line in log.read().decode(errors="replace").splitlines() if "rror" in line or "ERROR" in line
-            ]
+            lines = log.read().decode(errors="replace").splitlines()
+            said = "".join(f"; {line}" for line in lines if "error" in line.lower())[:300]
             raise WarehouseError(
-                f"Spark did not start on {master or 'this machine'} ({cause_of(error)}{''.join(f' {s}' for s in said[:1])})."
-                "\n  Nothing was changed. Check master and conf under [spark], and that the master is running."
+                f"Spark did not start on {master or 'this machine'} ({cause_of(error)}{said}).\n"
+                "  Nothing was changed. Check master and conf under [spark], and that the master is running."
             ) from error
         finally:
             if threading.current_thread() is threading.main_thread():

@@ -12,8 +12,8 @@ from alir.project.load import Lake
 
 _OLDEST_JAVA = 17
 _INSTALL_JAVA = (
-    f"Install Java {_OLDEST_JAVA} or newer (on Debian: apt install default-jre-headless), and put `java` on PATH or set "
-    "JAVA_HOME. With remote under [spark], this machine needs no Java."
+    f"Install Java {_OLDEST_JAVA} or newer (on Debian: apt install default-jre-headless), and put `java` on PATH "
+    "or set JAVA_HOME. With remote under [spark], this machine needs no Java."
 )
 
 

@@ -29,7 +29,8 @@ def replace_rows(
     if not key:  # Of several identical rows, only as many go as the change names.
         counted = f"(SELECT *, count(*) AS _alir_n FROM {gone} GROUP BY {grouping(matched)})"
         turn = f"row_number() OVER (PARTITION BY {', '.join(column.identity('t') for column in matched)})"
-        kept += f" UNION ALL SELECT t.* FROM {rows} t JOIN {counted} c ON {identical(matched, 't', 'c')} QUALIFY {turn} > _alir_n"
+        surplus = f"JOIN {counted} c ON {identical(matched, 't', 'c')} QUALIFY {turn} > _alir_n"
+        kept += f" UNION ALL SELECT t.* FROM {rows} t {surplus}"
     remaining = rows_in(touched) - change.deletes
     if remaining + change.inserts <= session.cluster.settings.file_rows:
         written = session.write(
@@ -89,7 +90,8 @@ def _regrouped(
     if len(groups) <= 1:
         return session.write(f"SELECT {listed} FROM {rows}", table.columns, table.folder, files=1)
     places = ", ".join(f"({sql.text(file.name)}, {place})" for place, group in enumerate(groups) for file in group)
-    query = f"SELECT {column_list(table.columns, 't')}, p.place FROM {rows} t JOIN (VALUES {places}) p(name, place) ON t.{FILE} = p.name"
+    query = f"SELECT {column_list(table.columns, 't')}, p.place FROM {rows} t "
+    query += f"JOIN (VALUES {places}) p(name, place) ON t.{FILE} = p.name"
     return session.write(query, (*table.columns, Column(PLACE, "INTEGER")), table.folder, files=len(groups))
 
 

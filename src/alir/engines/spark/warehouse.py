@@ -14,7 +14,7 @@ from alir.change import RESERVED, Columns, Table
 from alir.engines.duckdb.session import Session
 from alir.engines.records import RunRecord
 from alir.engines.spark.cluster import Cluster
-from alir.engines.spark.embedded import embedded
+from alir.engines.spark.embedded import attach, embedded
 from alir.engines.spark.locking import locked
 from alir.engines.spark.manifest import Journal
 from alir.engines.spark.rewrite import compact
@@ -28,6 +28,8 @@ from alir.engines.warehouse import HISTORY, Warehouse, copy_table, view_of
 from alir.errors import EngineError, WarehouseError
 from alir.project.load import Lake, Project
 
+LARGE_QUERY = 1 << 30
+"""Bytes of files. Under this, `alir query` is done sooner in this process than Spark can start."""
 _RUNS = f"{RESERVED}/runs.json"
 
 
@@ -134,6 +136,19 @@ class SparkWarehouse(Warehouse):
         with embedded(self._project, self._store, self._journal.current.tables) as session:
             yield session
 
+    def computed(self, query: str, embedded: Session) -> str | None:
+        session, scans = self.session, _Unread()
+        try:
+            translate(bind(session.catalog, query), scans, session.timezone)
+            size = sum(file.size for table, tests in scans.read for file in session.files(table, tests))
+        except (EngineError, KeyError):  # The embedded one can still run it.
+            return None
+        if size < LARGE_QUERY:
+            return None
+        result = replace(session.table(session.scratch(query).sql), sql=sql.private("result"))
+        attach(embedded, self._store, result)
+        return result.sql
+
     def check_runnable(self, binder: Session, query: str, columns: Columns) -> str | None:
         try:
             types_of(columns)
@@ -154,7 +169,11 @@ class SparkWarehouse(Warehouse):
 class _Unread:
     """Tables for a translation that will not be run."""
 
+    def __init__(self) -> None:
+        self.read: list[tuple[str, Sequence[Test]]] = []
+
     def view(self, table: str, tests: Sequence[Test]) -> str:
+        self.read.append((table, tests))
         return table
 
     def keep(self, query: str, names: Sequence[str], types: Sequence[Type]) -> str:

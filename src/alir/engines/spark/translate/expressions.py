@@ -17,6 +17,8 @@ _OF_LAMBDAS = {
     **dict.fromkeys(("list_transform", "array_transform", "list_apply", "array_apply", "apply"), "transform"),
     **dict.fromkeys(("list_filter", "array_filter", "filter"), "filter"),
 }
+_TRIED = {"+": "try_add", "-": "try_subtract", "*": "try_multiply"}
+_PASS_NULL_ON = ("__cast", *_TRIED, "/", "//", "%", "round", "abs", "strptime", "decode")
 _TESTS = {"OPERATOR_NOT": "(NOT {})", "OPERATOR_IS_NULL": "({} IS NULL)", "OPERATOR_IS_NOT_NULL": "({} IS NOT NULL)"}
 
 
@@ -27,10 +29,12 @@ class Scope:
     arrival: Sequence[Order] = ()
     """The order that the rows come in, if they have one."""
     trying: bool = False
-    """Inside TRY(), where a cast that fails gives NULL."""
+    """Inside TRY(), and where a NULL would make all of it NULL. Anywhere else in it, a failure fails the statement."""
 
     def __call__(self, node: Node) -> Value:
         family = node["expression_class"]
+        if self.trying and not (family == "BOUND_FUNCTION" and name_of(node) in _PASS_NULL_ON):
+            return replace(self, trying=False)(node)
         if family == "BOUND_REF":
             return self.values[node["index"]]
         if family == "BOUND_COLUMN_REF":
@@ -95,7 +99,8 @@ class Scope:
         call = self.call(node, self.all(children))
         call = replace(call, data={"within": within}) if within else call
         if name == "__cast":
-            return cast(call[0], call.type, self.zone, trying=self.trying or call.data["try_cast"])
+            is_whole = call.type.kind not in ("list", "struct") or call[0].type.kind == "json"
+            return cast(call[0], call.type, self.zone, trying=(self.trying and is_whole) or call.data["try_cast"])
         if operator := operator_of(node["type"]):
             return Value(compare(call[0], operator, call[1]), BOOLEAN)
         if name == "__between":
@@ -105,7 +110,11 @@ class Scope:
         return self._tried(call) if self.trying else invoke(call)
 
     def _tried(self, call: Call) -> Value:
-        """Spark has no TRY for whole expressions. Where a function fails under it, the statement does."""
+        is_exact = all(arg.type.kind in ("int", "decimal") and not arg.type.id.startswith("U") for arg in call.args)
+        if call.name in _TRIED and len(call.args) == 2 and is_exact:
+            return Value(f"try_cast({_TRIED[call.name]}({call[0]}, {call[1]}) AS {call.type.spark})", call.type)
+        if call.name == "decode":
+            return Value(f"try_validate_utf8(string({call[0]}))", call.type)
         if call.name in ("//", "%") and call[1].type.kind != "float":
             return invoke(replace(call, args=[call[0], Value(f"nullif({call[1]}, 0)", call[1].type)]))
         return invoke(replace(call, name="try_strptime") if call.name == "strptime" else call)

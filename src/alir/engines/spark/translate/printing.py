@@ -88,6 +88,15 @@ def _interval(value: Value, _zone: str) -> str:
     return f"IF({value} IS NULL, NULL, concat_ws(' ', {', '.join(parts)}))"
 
 
+def _bytes(value: Value, _zone: str) -> str:
+    def one(pair: Value) -> str:
+        is_plain = f"{pair} BETWEEN '20' AND '7E' AND {pair} NOT IN ('22', '27', '5C')"
+        return rf"IF({is_plain}, string(unhex({pair})), concat('\\x', {pair}))"
+
+    pairs = Value(f"regexp_extract_all(hex({value}), '..', 0)", TEXT.listed)
+    return f"array_join({each(pairs, one)}, '')"
+
+
 def _part(value: Value, zone: str) -> str:
     shown = Value(printed(value, zone), TEXT)
     if value.type.kind in ("list", "struct", "int", "decimal", "float", "bool"):
@@ -118,6 +127,7 @@ def _struct(value: Value, zone: str) -> str:
 _PRINTERS: dict[str, Callable[[Value, str], str]] = {
     **dict.fromkeys(("int", "decimal", "bool"), _plain),
     **dict.fromkeys(("date", "stamp", "coarse", "zoned"), _moment),
+    "blob": _bytes,
     "float": _float,
     "interval": _interval,
     "list": _list,

@@ -20,7 +20,7 @@ def test_for(node: Node, values: Sequence[Value]) -> Test:
         tests, combine = [test_for(child, values) for child in children], all if kind.endswith("AND") else any
         return lambda extents: combine(test(extents) for test in tests)
     columns = [values[c["index"]].stored if c["type"] == "BOUND_REF" else None for c in children]
-    constants = [literal(c["value"]).constant if c["type"] == "VALUE_CONSTANT" else None for c in children]
+    constants: list[Any] = [literal(c["value"]).constant if c["type"] == "VALUE_CONSTANT" else None for c in children]
     operator = operator_of(kind)
     if operator in _FLIPPED and columns[1] and constants[0] is not None:
         return _compared(columns[1], _FLIPPED[operator], constants[0])

@@ -169,8 +169,8 @@ def _truncated(call: Call, time: Value) -> Value:
 
 
 @defines("date_trunc datetrunc", f"text {MOMENT}")
-def _date_trunc(call: Call, place: int = 1) -> str:
-    time = call[place]
+def _date_trunc(call: Call) -> str:
+    time = call[1]
     shown = local(time, call.zone)
     start = _truncated(call, shown)
     if time.type.kind != "zoned" or call.zone == "UTC":
@@ -192,7 +192,7 @@ def _date_diff(call: Call) -> str:
         return f"datediff({end}, {start}) div {7 if unit == 'week' else 1}"
     if unit not in _LENGTHS:
         raise call.refused(f"the part '{call.constant(0)}'")
-    first, last = (Value(_date_trunc(call, place), STAMP) for place in (1, 2))
+    first, last = (Value(_date_trunc(replace(call, args=[call[0], time])), STAMP) for time in call.args[1:])
     return f"({micros(last)} - {micros(first)}) div {_LENGTHS[unit]}L"
 
 

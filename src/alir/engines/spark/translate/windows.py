@@ -53,7 +53,7 @@ def _ordered(orders: list[Order]) -> str:
 
 
 def _framed(node: Node, scope: Scope, orders: list[Order]) -> str:
-    ends = [(node[end], node.get(f"{end}_expr")) for end in ("start", "end")]
+    ends = [(node[end], node.get(f"{end}_expr") or {}) for end in ("start", "end")]
     if any(kind.endswith("GROUPS") for kind, _ in ends):
         raise UntranslatableError("a GROUPS frame")
     unit, written = "ROWS" if any(kind.endswith("ROWS") for kind, _ in ends) else "RANGE", []

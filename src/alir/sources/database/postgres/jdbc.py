@@ -80,7 +80,8 @@ class JdbcLink(PostgresLink):
             if "org.postgresql.Driver" in str(error):
                 raise SourceError(
                     "Spark has no JDBC driver for PostgreSQL.\n  Install it (on Debian: apt install "
-                    'libpostgresql-jdbc-java), or name its jar in conf under [spark]: "spark.jars" = "/path/postgresql.jar".'
+                    "libpostgresql-jdbc-java), or name its jar in conf under [spark]: "
+                    '"spark.jars" = "/path/postgresql.jar".'
                 ) from error
             raise
 
@@ -110,7 +111,7 @@ class JdbcLink(PostgresLink):
         return spark.read.jdbc(url, table, predicates=conditions, properties=options).drop("along")
 
     def _parts(self, source: str) -> _Parts:
-        """Ranges of pages if a whole table is read, which keeps the order of arrival. Otherwise of the key or cursor."""
+        """Ranges of pages if a whole table is read, which keeps the order of arrival. Else of the key or cursor."""
         origin = self._origin
         if source == origin.sql and origin.indexed is not None and (size := self._size(origin)):
             pages, count = size[0], self._count(size[1])
@@ -134,11 +135,12 @@ class JdbcLink(PostgresLink):
         return max(math.ceil(rows * 1.1 / self._engine.cluster.settings.file_rows), 1 + (rows > _WORTH_SPLITTING))
 
     def _size(self, origin: Origin) -> tuple[int, int] | None:
-        """Pages and roughly the rows. None where a range of pages would scan it all: before version 14, or with heirs."""
+        """Pages, and roughly the rows. None where a range of pages would scan it all: before 14, or with heirs."""
         found = self.rows(
-            "SELECT pages, (pages * CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages ELSE 100 END)::int8 "
+            "SELECT pages, (pages * coalesce(nullif(greatest(reltuples, 0), 0) / nullif(relpages, 0), 100))::int8 "
             "FROM pg_class, LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::int AS pages) size "
-            f"WHERE oid = {self.oid(origin)} AND NOT relhassubclass AND current_setting('server_version_num')::int >= 140000"
+            f"WHERE oid = {self.oid(origin)} AND NOT relhassubclass "
+            "AND current_setting('server_version_num')::int >= 140000"
         )
         return found[0] if found else None
 

@@ -112,14 +112,14 @@ def joined(task: Task, outcomes: Sequence[Outcome], stored: dict[int, Entry]) ->
 
     with reading_for(task, whole) as reading:
         edits = saving(reading, stored, entries)
-        for edit in edits:
-            keep(task, reading, whole, edit.whole or (edit.change.sql if edit.change else ""), task.scratch)
+        for relation in filter(None, (edit.relation for edit in edits)):
+            keep(task, reading, whole, relation, task.scratch)
         added = together("change")
         whole.result = replace(
             loads[0],
             position=msgspec.to_builtins(position),
             whole=together("whole"),
-            change=added and Change(added.sql, added.rows, 0),
+            change=Change(added.sql, added.rows, 0) if added else None,
             rejected=together("rejected"),
             edits=tuple(edits),
             read=sum(load.read for load in loads),

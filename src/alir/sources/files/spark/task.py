@@ -1,4 +1,4 @@
-"""What an executor does for a file source. Rows go from the files into the warehouse, and only their names come back."""
+"""What an executor does for a file source. Rows go from the files into the warehouse; only names come back."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,8 +80,8 @@ def _keep_load(task: Task, reading: Reading, outcome: Outcome, load: Load) -> No
     if load.whole:
         keep(task, reading, outcome, load.whole.sql, task.staging)
     edits = () if task.share else load.edits
-    tables = [load.change, load.rejected, *(edit.change for edit in edits)]
-    for relation in filter(None, [*(table and table.sql for table in tables), *(edit.whole for edit in edits)]):
+    tables = [table.sql for table in (load.change, load.rejected) if table]
+    for relation in (*tables, *(edit.relation for edit in edits if edit.relation)):
         keep(task, reading, outcome, relation, task.scratch)
 
 
