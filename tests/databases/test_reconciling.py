@@ -2,7 +2,7 @@
 
 import pytest
 
-from alir.sources.database import survey
+from alir.sources.database.survey import survey
 
 NOTHING = (0, 0, 0)
 

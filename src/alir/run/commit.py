@@ -10,7 +10,6 @@ from alir.engines.duckdb.types import storable
 from alir.engines.records import ModelRecord, SourceRecord
 from alir.engines.warehouse import Warehouse
 from alir.errors import EngineError, SourceError
-from alir.planner.locate import locate
 from alir.project.load import LATE
 from alir.results import ModelRun, SourceRun
 from alir.run.copies import apply_load
@@ -141,6 +140,8 @@ class Commit:
             following = Attempt(max(attempt, Attempt.REBUILD if was_a_build else attempt) + 1)
             message = str(failure).splitlines()[0]
             if following == Attempt.FAILED:
+                from alir.planner.locate import locate
+
                 message = (
                     f'model "{name}": {locate(planned.model, str(failure), has_line=False)}\n'
                     "  It keeps its last good rows. Fix the query or the rows, and run again."

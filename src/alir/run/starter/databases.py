@@ -10,7 +10,7 @@ from alir.project.environment import expand, find_secrets, redact
 from alir.publish import postgres, sqlite
 from alir.run.starter.cursors import follows_edits, time_cursor
 from alir.run.starter.draft import Proposal, left_out, seen_from
-from alir.sources.database import Survey, survey
+from alir.sources.database.survey import Survey, survey
 
 PASSWORD = "DATABASE_PASSWORD"
 LARGE = 100_000

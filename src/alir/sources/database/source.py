@@ -1,7 +1,9 @@
 """A table, view or query of a database, as a source."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,12 +13,12 @@ from alir.project.database_settings import DatabaseSettings
 from alir.project.load import Project
 from alir.results import SourcePlan
 from alir.sources.database import upkeep
-from alir.sources.database.compare import compare
 from alir.sources.database.idle import file_state, idle_load
-from alir.sources.database.links import shared_link
 from alir.sources.database.position import LogPosition, stored_position
-from alir.sources.database.read import Read
 from alir.sources.protocol import Comparison, Load, Reading
+
+if TYPE_CHECKING:
+    from alir.sources.database.read import Read
 
 
 class DatabaseSource:
@@ -31,10 +33,7 @@ class DatabaseSource:
         state = file_state(reading, self._settings)
         if idle := idle_load(reading, self._settings, state):
             return idle
-        with shared_link(reading, self._settings) as link:
-            # Until a load commits, nothing shows the slot to the user, so a failed first one takes it along.
-            self._orphan = self._settings.cdc and reading.copy is None and not reading.dry_run
-            read = Read(reading, self._settings, link)
+        with self._read(reading, self._settings) as read:
             load = read.load(state)
         if read.logged is None:
             self._to_drop = read.old.log
@@ -50,15 +49,27 @@ class DatabaseSource:
             upkeep.retire_slot(self._name, self._project, self._to_drop)
 
     def compare(self, reading: Reading) -> Comparison:
-        with shared_link(reading, self._settings) as link:
-            return compare(Read(reading, self._settings, link))
+        from alir.sources.database.compare import compare
+
+        with self._read(reading, self._settings) as read:
+            return compare(read)
 
     def columns(self, reading: Reading) -> Columns:
-        with shared_link(replace(reading, dry_run=True), self._settings) as link:
-            plain = msgspec.structs.replace(self._settings, cdc=False)
-            extract = Read(replace(reading, copy=None), plain, link).extract
-            extract.learn_types()
-            return extract.typist.columns
+        plain = msgspec.structs.replace(self._settings, cdc=False)
+        with self._read(replace(reading, copy=None, dry_run=True), plain) as read:
+            read.extract.learn_types()
+            return read.extract.typist.columns
+
+    @contextmanager
+    def _read(self, reading: Reading, settings: DatabaseSettings) -> Iterator["Read"]:
+        """The imports are here because a run that finds a file unchanged needs none of them."""
+        from alir.sources.database.links import shared_link
+        from alir.sources.database.read import Read
+
+        with shared_link(reading, settings) as link:
+            # Until a load commits, nothing shows the slot to the user, so a failed first one takes it along.
+            self._orphan = settings.cdc and reading.copy is None and not reading.dry_run
+            yield Read(reading, settings, link)
 
     def explain(self, copy: SourceRecord | None) -> SourcePlan:
         settings = self._settings

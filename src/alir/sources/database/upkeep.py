@@ -11,7 +11,6 @@ from alir.errors import AlirError, ProjectError
 from alir.project.database_settings import DatabaseSettings
 from alir.project.load import Project
 from alir.project.validation import nearest
-from alir.sources.database.links import explained, lone_session
 from alir.sources.database.position import LogPosition, stored_position
 
 if TYPE_CHECKING:
@@ -24,6 +23,7 @@ _WAIT = 10.0
 
 @contextmanager
 def _slot(name: str, project: Project, position: LogPosition | None) -> Iterator["Slot"]:
+    from alir.sources.database.links import explained, lone_session
     from alir.sources.database.postgres.link import PostgresLink
     from alir.sources.database.postgres.slot import Slot
 
