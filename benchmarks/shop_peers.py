@@ -1,13 +1,14 @@
 """The shop with three models, beside dlt alone, dlt then dbt-duckdb, and dlt then SQLMesh."""
 
 import shutil
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 
 from benchmarks.checks import agree, digest, run_alir, same_tables
-from benchmarks.comparisons import compare, faster
+from benchmarks.comparisons import as_long, compare, faster
 from benchmarks.history import shops
 from benchmarks.measure import Timing, interleaved, peer, timed
 from benchmarks.shop_data import DAY, FIRST_THREE, HISTORY_ENDS
@@ -67,7 +68,11 @@ def peers(sizes: Sizes) -> None:
         day = interleaved(
             {"alir": ours.clean_day, "dlt": stack.copy, "dbt": stack.dbt, "sqlmesh": stack.sqlmesh}, sizes.rounds
         )
-        idle = interleaved({"alir": lambda _: run_alir(ours.folder, orders=0), "dlt": stack.copy}, sizes.rounds)
+        opening = [sys.executable, "-c", f"import duckdb; duckdb.connect({str(ours.warehouse)!r}).close()"]
+        idle = interleaved(
+            {"alir": lambda _: run_alir(ours.folder, orders=0), "dlt": stack.copy, "DuckDB": lambda _: timed(opening)},
+            sizes.rounds,
+        )
 
         copies = {"alir": ("orders", ours.warehouse), "dlt": ("raw.orders", stack.database)}
         agree("orders", {name: digest(_ORDERS.format(copy), file) for name, (copy, file) in copies.items()})
@@ -79,6 +84,7 @@ def peers(sizes: Sizes) -> None:
             faster("A day's run, against dlt then SQLMesh", day["alir"], day["dlt"] + day["sqlmesh"], 7),
             faster("A day's run, against dlt only copying", day["alir"], day["dlt"], 3.5),
             faster("Nothing new, against dlt", idle["alir"], idle["dlt"], 7),
+            as_long("Nothing new, against Python only opening the warehouse", idle["alir"], idle["DuckDB"]),
             faster("First load, against dlt only copying", first["alir"], first["dlt"], 1.3),
         ],
         f"{sizes.peer_history:,} stored orders and {sizes.daily_orders:,} a day. alir always keeps three models.",

@@ -7,7 +7,7 @@ i / j, d / j, f / g, g / f, 1 / f, f % g, i // nullif(j, 0), i % nullif(j, 0), b
 d + 1.005, d * d, d * i, d - b, d * 1e18::HUGEINT, d::DECIMAL(38,10) + 1, try(i // j), try(i % j), try(b * b), try((d * 1e34::HUGEINT)::INTEGER), r * r, r / 3
 round(d), round(d, 1), round(d, -1), round(i, -1), round(f), round(f, 2), round(g, 2), round(f, -1), round(r, 1)
 floor(d), ceil(d), trunc(d), floor(f), ceil(f), trunc(f), floor(i), sign(f), sign(d), abs(f)
-sqrt(f), ln(f), log(f), log2(f), exp(g), pow(g, j), g ** 2, cbrt(g), sin(g), atan2(g, i), degrees(g), radians(g)
+sqrt(f), ln(f), log(f), log2(f), exp(g), pow(g, j), g ** 2, cbrt(g), sin(g), atan2(g, i), atan2(f, j), log(2, f), degrees(g), radians(g)
 isnan(f), isinf(f), isfinite(f), i & j, i | j, xor(i, j), greatest(i, j), least(f, g), greatest(s, 'b'), least(ts, ts2)
 
 -- comparisons
@@ -39,7 +39,8 @@ substr(s, 2), substr(s, i), substr(s, i, j), substr(s, 0, 2), left(s, i), right(
 replace(s, 'a', 'xx'), replace(s, '', 'x'), translate(s, 'ab', 'x'), repeat(s, j), lpad(s, 4, 'xy'), rpad(s, j, '.')
 contains(s, 'b'), instr(s, 'b'), starts_with(s, 'a'), suffix(s, ' '), ascii(s), unicode(s), md5(s), sha256(s), hex(s)
 string_split(s, ' '), string_split(n, '.'), split_part(s, ',', 2), split_part(s, ' ', -1), decode(encode(s) || 'x'::BLOB)
-s LIKE 'a%', s LIKE '_b%', s NOT LIKE '%\%', s ILIKE '%É%', s LIKE n, s LIKE '%!%%' ESCAPE '!', s SIMILAR TO 'a.*'
+string_split(s, ''), chr(i + 8364), hex(b), reverse(n), format('{}-{:03d} {{', s, i), printf('%s %d%% %04d', s, i, j)
+s LIKE '\a%' ESCAPE '\', s NOT ILIKE 'É%!%' ESCAPE '!', s LIKE '%\%' ESCAPE '!', s LIKE 'a%', s LIKE '_b%', s NOT LIKE '%\%', s ILIKE '%É%', s LIKE n, s LIKE '%!%%' ESCAPE '!', s SIMILAR TO 'a.*'
 
 -- regular expressions
 regexp_matches(s, '^a.*c$'), regexp_matches(s, '\s$'), regexp_matches(s, 'É', 'i'), regexp_full_match(s, '[[:alpha:]]+')
@@ -78,7 +79,7 @@ list_sum(l), list_min(l), list_avg(l), list_count(l), array_to_string(l, '-'), r
 
 -- json
 o ->> 'a', o ->> '$.b[1]', o -> 'c' ->> 'd e', o -> 'b' ->> 0, o::JSON ->> 'c', json_extract_string(o, '$.c."d e"'), TRY_CAST(s AS JSON)
-to_json({'i': i, 's': s, 'l': l, 'd': d, 'ok': ok}), to_json([ts]), to_json(tz), json_object('a', s, 'b', day)
+to_json({'i': i, 's': s, 'l': l, 'd': d, 'ok': ok}), to_json([ts]), to_json([f, g * 1e20, g / 1e6]), o -> 'a', o -> 'c', json_valid(o || n), json_array_length(o -> 'b'), to_json(tz), json_object('a', s, 'b', day)
 
 -- aggregates by group
 count(*), count(i), count(DISTINCT i), count(DISTINCT (i, s)), count(*) FILTER (ok), count_if(ok), count(DISTINCT span)

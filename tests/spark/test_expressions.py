@@ -31,7 +31,7 @@ COLUMNS = {
     "w VARCHAR": "'2026-02-01'; '2026-02-30'; '2025-10-26 02:30:00'; '2026-01-01T10:00:00.1234567+05:30'; NULL; "
     "'2026-1-5 7:05'; '2025-03-30 02:30:00'; '2026-06-01 23:59:59Z'; 'soon'",
     "o VARCHAR": r"""'{"a": 1.50, "b": [1, "x"]}'; '{"a": "null", "c": {"d e": true}}'; '{"a": null}'; '[1]'; NULL; """
-    r"""'{"a": "q\"é\n"}'; '{"c": {"d e": [1, {"f": null}]}}'; '7'; '{"a": -12, "b": []}'""",
+    r"""'{"a": "q\"é\n"}'; '{"c": {"d e": [1, {"f": null}]}}'; '7'; '{"a": 0.00001, "b": [-12, 12345678.5]}'""",
     "day DATE": "'2026-01-31'; '2024-02-29'; '1969-12-31'; '2021-01-03'; NULL; '1500-03-01'; '2025-10-26'; "
     "'2024-12-30'; '2000-01-01'",
     "day2 DATE": "'2026-02-01'; '2023-03-01'; '1970-01-01'; NULL; '2020-01-01'; '2026-01-01'; '2025-10-26'; "
@@ -130,6 +130,9 @@ def test_text_that_only_duckdb_can_read_is_an_error_and_never_null(tmp_path):
     [
         ("levenshtein(s, n)", r"the function levenshtein\(VARCHAR, VARCHAR\)"),
         ("regexp_matches(s, n)", "regexp_matches.* not a constant"),
+        ("regexp_extract_all(s, '(b)?.', 1)", "the group 1"),
+        (r"regexp_split_to_array(s, '\b')", "matches empty text"),
+        ("to_json(o::JSON)", "writing a JSON as JSON"),
         ("strftime(ts, '%Z')", "the format %Z"),
         ("ts::TIMESTAMP_NS", "TIMESTAMP_NS"),
         ("coalesce(ts, 'infinity')", "an infinite date or time"),

@@ -88,14 +88,10 @@ class Scope:
         if name == "decode" and children[0].get("qname") and name_of(children[0]) == "encode":
             return self(children[0]["children"][0])
         within = ""
-        while (
-            name in ("->>", "json_extract_string")
-            and children[0].get("qname")
-            and name_of(children[0]) in jsons.EXTRACTS
-        ):
-            inner = children[0]["children"]  # One path that goes on from another.
-            within = jsons.path_of(self.call(children[0], [Value("", BOOLEAN), self(inner[1])])) + within
-            children = [inner[0], children[1]]
+        while name in jsons.READERS and children[0].get("qname") and name_of(children[0]) in jsons.STEPS:
+            document, step = children[0]["children"]  # One path goes on from another, so nothing is written between.
+            within = jsons.path_of(self.call(children[0], [Value("", BOOLEAN), self(step)])) + within
+            children = [document, *children[1:]]
         call = self.call(node, self.all(children))
         call = replace(call, data={"within": within}) if within else call
         if name == "__cast":

@@ -56,9 +56,12 @@ for _name in ("sqrt", "cbrt", "exp", "sin", "cos", "tan", "asin", "acos", "atan"
     define(_name, "float", f"{_name}({{0}})")
 define("degrees", "float", "{0} * (180D / pi())")
 define("radians", "float", "{0} * (pi() / 180D)")
-define("atan2", "float float", "atan2({0}, {1})")
+_ON_AXIS = "IF(pow({1}, -1D) < 0 OR {1} < 0, pi(), 0D) * sign(pow({0}, -1D))"  # Spark drops the sign of a zero.
+define("atan2", "float float", f"IF({{0}} = 0 AND {{1}} <> {NAN}, {_ON_AXIS}, atan2({{0}}, {{1}}))")
+_LOGARITHM = f"CASE WHEN {{0}} = 0 THEN -{INFINITY} WHEN {{0}} < 0 THEN {NAN} ELSE {{name}}({{0}}) END"
 for _names, _name in (("ln", "ln"), ("log log10", "log10"), ("log2", "log2")):
-    define(_names, "float", f"CASE WHEN {{0}} = 0 THEN -{INFINITY} WHEN {{0}} < 0 THEN {NAN} ELSE {_name}({{0}}) END")
+    define(_names, "float", _LOGARITHM.replace("{name}", _name))
+define("log", "float float", lambda c: divided(*(_LOGARITHM.format(c[place], name="log10") for place in (1, 0))))
 define("isnan", "float", "IF({0} IS NULL, NULL, isnan({0}))")
 define("isinf", "float", f"abs({{0}}) = {INFINITY}")
 define("isfinite", "float", lambda c: is_finite(c[0]))

@@ -4,7 +4,7 @@ import re
 
 from alir import sql
 from alir.engines.spark.translate.bound import evaluated
-from alir.engines.spark.translate.calls import Call, define, defines
+from alir.engines.spark.translate.calls import Call, defines
 from alir.engines.spark.translate.texts import recased
 from alir.engines.spark.translate.values import Value, text
 from alir.engines.spark.types import TEXT
@@ -61,8 +61,11 @@ def _matches(call: Call) -> str:
 @defines("regexp_extract regexp_extract_all", "text text( int( text)?)?")
 def _extract(call: Call) -> str:
     (pattern, groups), group = _java(call, call.constant(3, "")), call.constant(2, 0)
-    if not 0 <= group <= groups or (call.name == "regexp_extract_all" and group and groups > 1):
-        raise call.refused(f"the group {group}")
+    is_all, written = call.name == "regexp_extract_all", call.constant(1)
+    if not 0 <= group <= groups or (is_all and group and re.search(r"\||\)([?*]|\{0)", written)):
+        raise call.refused(f"the group {group}, which may take no part in a match")
+    if (is_all and _can_be_empty(call)) or re.search(r"[*?|(]\)[*+{]", written):
+        raise call.refused("a pattern, or a repeated group, that matches empty text")
     return f"{call.name}({call[0]}, {text(pattern)}, {group})"
 
 
@@ -94,22 +97,21 @@ def _split(call: Call) -> str:
 
 def _can_be_empty(call: Call) -> bool:
     """The engines step past an empty match differently."""
-    return bool(evaluated(f"regexp_matches('', {sql.text(call.constant(1))})"))
+    anywhere = "".join("" if token == r"\b" else token for token in _TOKEN.findall(call.constant(1)))
+    return bool(evaluated(f"regexp_matches('', {sql.text(anywhere)})"))
 
 
-def _like(value: Value, pattern: Value) -> str:
-    """DuckDB has no escape character unless one is named."""
-    return rf"{value} LIKE replace({pattern}, '\\', '\\\\')"
-
-
-def _ilike(call: Call) -> str:
-    value, pattern = (Value(recased(arg, "lower"), TEXT) for arg in call.args)
-    return _like(value, pattern)
-
-
-define("~~", "text text", lambda c: _like(c[0], c[1]))
-define("!~~", "text text", lambda c: f"NOT ({_like(c[0], c[1])})")
-define("~~*", "text text", _ilike)
-define("!~~*", "text text", lambda c: f"NOT ({_ilike(c)})")
-define("like_escape", "text text text", lambda c: f"{c[0]} LIKE {c[1]} ESCAPE {text(c.constant(2))}")
-define("not_like_escape", "text text text", lambda c: f"{c[0]} NOT LIKE {c[1]} ESCAPE {text(c.constant(2))}")
+@defines("~~ !~~ ~~* !~~*", "text text")
+@defines("like_escape not_like_escape ilike_escape not_ilike_escape", "text text text")
+def _like(call: Call) -> str:
+    """DuckDB has no escape character unless one is named, and then it may stand before any character."""
+    value, pattern = call.args[:2]
+    if escape := call.constant(2, ""):
+        pieces = re.findall(f"(?s){re.escape(escape)}.|.", call.constant(1))
+        written = "".join("\\" * (p[-1] == "\\" or (len(p) > 1 and p[-1] in "%_")) + p[-1] for p in pieces)
+        pattern = Value(text(written), TEXT, written)
+    else:
+        pattern = Value(rf"replace({pattern}, '\\', '\\\\')", TEXT)
+    if call.name.endswith("*") or "ilike" in call.name:
+        value, pattern = (Value(recased(side, "lower"), TEXT) for side in (value, pattern))
+    return f"{value} {'NOT ' * call.name.startswith(('!', 'not'))}LIKE {pattern}"

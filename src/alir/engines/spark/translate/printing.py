@@ -24,8 +24,9 @@ def _plain(value: Value, _zone: str) -> str:
     return f"replace({plain}, '0.', '.')" if has_no_units else plain
 
 
-def _float(value: Value, _zone: str) -> str:
+def float_text(value: Value, *, as_json: bool = False) -> str:
     """The fewest digits that give the value back. Java's own text sometimes has more."""
+    (low, high), nan, infinity = ((-6, 20), "NaN", "Infinity") if as_json else ((-4, 15), "nan", "inf")
     least, most = (15, 17) if value.type.id == "DOUBLE" else (6, 9)
     tries = [f"format_string('%.{digits - 1}e', double(abs({value})))" for digits in (1, *range(least, most + 1))]
     whens = " ".join(f"WHEN CAST({tried} AS {value.type.spark}) = abs({value}) THEN {tried}" for tried in tries[:-1])
@@ -33,10 +34,11 @@ def _float(value: Value, _zone: str) -> str:
     def laid_out(scientific: Value) -> str:
         digits = Value(f"regexp_replace({scientific}, '0*e.*|[.]', '')", TEXT)
         power = Value(f"int(substring_index({scientific}, 'e', -1))", BIGINT)
+        exponent = power if as_json else f"substring_index({scientific}, 'e', -1)"
         return sharing(
             lambda d, p: (
-                f"CASE WHEN {p} < -4 OR {p} > 15 THEN concat(left({d}, 1), IF(length({d}) > 1, '.', ''), "
-                f"substring({d}, 2), 'e', substring_index({scientific}, 'e', -1)) "
+                f"CASE WHEN {p} < {low} OR {p} > {high} THEN concat(left({d}, 1), IF(length({d}) > 1, '.', ''), "
+                f"substring({d}, 2), 'e', {exponent}) "
                 f"WHEN {p} < 0 THEN concat('0.', repeat('0', -1 - {p}), {d}) "
                 f"WHEN length({d}) <= {p} + 1 THEN concat(rpad({d}, {p} + 1, '0'), '.0') "
                 f"ELSE concat(left({d}, {p} + 1), '.', substring({d}, {p} + 2)) END"
@@ -48,8 +50,8 @@ def _float(value: Value, _zone: str) -> str:
     finite = sharing(laid_out, Value(f"CASE {whens} ELSE {tries[-1]} END", TEXT))
     sign = f"IF(startswith(string({value}), '-'), '-', '')"
     return (
-        f"CASE WHEN isnan({value}) THEN 'nan' WHEN {is_finite(value)} THEN concat({sign}, {finite}) "
-        f"WHEN {value} IS NOT NULL THEN concat({sign}, 'inf') END"
+        f"CASE WHEN isnan({value}) THEN '{nan}' WHEN {is_finite(value)} THEN concat({sign}, {finite}) "
+        f"WHEN {value} IS NOT NULL THEN concat({sign}, '{infinity}') END"
     )
 
 
@@ -128,7 +130,7 @@ _PRINTERS: dict[str, Callable[[Value, str], str]] = {
     **dict.fromkeys(("int", "decimal", "bool"), _plain),
     **dict.fromkeys(("date", "stamp", "coarse", "zoned"), _moment),
     "blob": _bytes,
-    "float": _float,
+    "float": lambda value, _zone: float_text(value),
     "interval": _interval,
     "list": _list,
     "struct": _struct,

@@ -1,5 +1,6 @@
 """Functions of text. Both engines count code points, and order by bytes."""
 
+import re
 from functools import cache
 
 from alir import sql
@@ -32,6 +33,8 @@ define("md5", "text|blob", "md5({0})")
 define("sha1", "text|blob", "sha1({0})")
 define("sha256", "text|blob", "sha2({0}, 256)")
 define("hex to_hex", "text|blob", "hex({0})")
+define("hex to_hex", "int", "hex(bigint({0}))")
+define("chr", "int", "decode(unhex(lpad(hex({0}), 8, '0')), 'UTF-32')")
 define("encode", "text", "{0}")
 define("decode", "blob", "validate_utf8(string({0}))")
 define("uuid gen_random_uuid uuidv4", "", "uuid()")
@@ -63,6 +66,33 @@ def recased(value: Value, case: str) -> str:
     return sharing(write, value)
 
 
+@defines("reverse", "text")
+def _reverse(call: Call) -> str:
+    """DuckDB keeps a letter with its accents, and Spark does not."""
+    joined = text(r"[\p{M}\p{Cf}\p{So}\p{Sk}\p{IsHangul}\p{IsThai}\p{IsLao}]|\r\n")
+    unknown = "raise_error('text with combining marks cannot be reversed on Spark')"
+    return f"IF({call[0]} RLIKE {joined}, {unknown}, reverse({call[0]}))"
+
+
+@defines("format printf", "text( text| int)*")
+def _format(call: Call) -> str:
+    """Only placeholders that take a value as it is, or pad a whole number with zeros."""
+    slot = r"\{(?::(0\d+)d?)?\}|[{}].?" if call.name == "format" else r"%(0\d+)?d|%s|%.?"
+    pattern, values, parts, start = call.constant(0), list(call.args[1:]), [], 0
+    for found in re.finditer(slot, pattern):
+        parts.append(text(pattern[start : found.start()]))
+        start, wants_number = found.end(), bool(found[1]) or found[0] == "%d"
+        if found[0] in ("%%", "{{", "}}"):
+            parts.append(text(found[0][0]))
+        elif not (values and (values[0].type.spark == "BIGINT" if wants_number else found[0] in ("{}", "%s"))):
+            raise call.refused(f"the placeholder {found[0]}")
+        else:
+            value = values.pop(0)
+            parts.append(f"format_string('%{found[1]}d', {value})" if found[1] else f"string({value})")
+    is_null = " OR ".join(f"{arg} IS NULL" for arg in call.args)
+    return f"IF({is_null}, NULL, concat({', '.join([*parts, text(pattern[start:])])}))"
+
+
 @defines("concat", "(?!.*list).*")
 def _concat(call: Call) -> str:
     """NULLs are left out."""
@@ -91,4 +121,5 @@ def _substring(call: Call) -> str:
 def _split(call: Call) -> str:
     value, separator = call.args
     pieces = f"split({value}, regexp_replace({separator}, {_QUOTING}))"
+    pieces = f"IF({value} = '' AND {separator} = '', array(), {pieces})"
     return f"IF({separator} IS NULL AND {value} IS NOT NULL, array({value}), {pieces})"
