@@ -31,7 +31,7 @@ l::VARCHAR, [s, NULL]::VARCHAR, {'a': s, 'b': [ts]}::VARCHAR, (i, s)::VARCHAR, [
 TRY_CAST(n AS INTEGER), TRY_CAST(n AS DECIMAL(9,1)), TRY_CAST(n AS DOUBLE), TRY_CAST(n AS BOOLEAN), try(n::BIGINT + 1)
 TRY_CAST(s AS INTEGER), TRY_CAST(s AS DATE), TRY_CAST(w AS DATE), TRY_CAST(w AS TIMESTAMP), TRY_CAST(w AS TIMESTAMPTZ)
 i::VARCHAR::INTEGER, f::VARCHAR::DOUBLE, ts::VARCHAR::TIMESTAMP, upper(id::VARCHAR)::UUID, ts::TIME::VARCHAR::TIME
-try_strptime(w, '%Y-%m-%d'), try_strptime(w, '%Y-%m-%d %H:%M:%S'), strptime(strftime(ts, '%d %b %y %f'), '%d %b %y %f')
+try_strptime(w, '%Y-%m-%d'), try_strptime(w, '%Y-%m-%d %H:%M:%S'), strptime(strftime(ts, '%d %b %y %I%p %f'), '%d %b %y %I%p %f'), (ts::VARCHAR || ' UTC')::TIMESTAMPTZ
 
 -- text
 length(s), strlen(s), upper(s), lower(s), s || i, concat(s, i, d), concat_ws('-', s, n), trim(s), ltrim(s, 'a '), rtrim(s)
@@ -60,7 +60,7 @@ ts + INTERVAL 1 MONTH, ts - INTERVAL '1 year 2 days 3 hours', ts + span, ts - sp
 tz + INTERVAL 1 DAY, tz - INTERVAL 1 DAY, tz + INTERVAL 1 MONTH, tz - INTERVAL '1 month 1 day 1 hour', tz + span, tz - span, tz + INTERVAL (i) HOUR
 ts - ts2, tz - ts2::TIMESTAMPTZ, span + span, -span, span * j, to_days(i), to_seconds(g), INTERVAL (i) MONTH, to_weeks(i)
 ts::DATE, day::TIMESTAMP, tz::DATE, tz::TIMESTAMP, ts::TIMESTAMPTZ, day::TIMESTAMPTZ, ts AT TIME ZONE 'America/New_York', tz AT TIME ZONE 'Asia/Kolkata'
-make_date(2026, 2, 10 + i), make_timestamp(i * 1000001::BIGINT), to_timestamp(g), epoch_ms(i::BIGINT), isfinite(ts)
+make_date(2026, 2, 10 + i), make_timestamp(i * 1000001::BIGINT), to_timestamp(g), epoch_ms(i::BIGINT), day + ts::TIME, make_timestamp(2020, 1, 1, 0, 0, k * 1.0000005), isfinite(ts)
 
 -- cutting times
 date_trunc('year', ts), date_trunc('quarter', day), date_trunc('month', ts), date_trunc('week', ts), date_trunc('hour', ts), date_trunc('second', ts)

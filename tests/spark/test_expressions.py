@@ -101,6 +101,15 @@ def test_expressions_mean_what_they_do_in_duckdb(tmp_path, group, zone):
     assert not wrong, "\n".join(wrong)
 
 
+def test_zones_follow_duckdb_where_java_has_other_rules_or_another_name(tmp_path):
+    zones = ("America/Vancouver", "Africa/Casablanca", "Europe/Amsterdam", "Pacific/Apia", "asia/tehran", "utc", "IST")
+    listed = ", ".join(f"t AT TIME ZONE '{zone}', t AT TIME ZONE 'UTC' AT TIME ZONE '{zone}'" for zone in zones)
+    times = "SELECT k * 1000 + p AS k, to_timestamp(-2e9 + (k * 1000 + p) * 799_000) AS t FROM x, range(1000) r(p)"
+    with engines(tmp_path) as both:
+        expected, found = both(f"SELECT k, {listed} FROM ({times})")
+    assert [column.name for column in expected if found[column] != expected[column]] == []
+
+
 @pytest.mark.parametrize(
     "expression",
     [

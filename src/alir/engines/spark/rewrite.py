@@ -51,7 +51,7 @@ def _touched(
     files = list(table.files)
     if len(files) > 1 and session.is_large(table.sql):
         bounded = f"SELECT * FROM {table.sql} WHERE {within(near or session.bounds(gone, matched))}"
-        files = session.files(table.sql, scan_tests(bind(session.catalog, bounded), session, session.timezone))
+        files = session.files(table.sql, scan_tests(bind(session.catalog, bounded), session, session.zone))
     if len(files) <= 1:
         return files
     holding = f"{_with_file(session, table, files)} t SEMI JOIN {gone} c ON {identical(matched, 't', 'c')}"

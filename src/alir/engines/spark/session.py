@@ -21,7 +21,7 @@ from alir.engines.spark.cluster import FILE, Cluster
 from alir.engines.spark.embedded import show_copy
 from alir.engines.spark.store import Store
 from alir.engines.spark.tables import PRIVATE, SCRATCH, DataFile, StoredTable, describe_files, folder_for, schema_of
-from alir.engines.spark.translate import bind, tables_read, translate, types_of
+from alir.engines.spark.translate import Zone, bind, tables_read, translate, types_of
 from alir.engines.spark.translate.skipping import Test
 from alir.engines.spark.translate.values import null
 from alir.engines.spark.types import Type, UntranslatableError, quoted
@@ -36,6 +36,7 @@ class SparkSession(Session):
     def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str, store: Store, cluster: Cluster) -> None:
         self.catalog = Session(connection, timezone)
         self.connection, self.timezone, self.store, self.cluster = connection, timezone, store, cluster
+        self.zone = Zone(timezone, cluster.collect)
         self.run = os.urandom(6).hex()
         self.tables: dict[str, StoredTable] = {}
         """By name, in lower case."""
@@ -108,7 +109,7 @@ class SparkSession(Session):
     def write(self, query: str, columns: Columns, folder: str, *, files: int | None = None) -> list[DataFile]:
         """The rows of `query`, as `columns`, in new files that no table has yet."""
         names, types = [column.name for column in columns], types_of(columns)
-        translated, _ = translate(bind(self.catalog, query), self, self.timezone, names, types)
+        translated, _ = translate(bind(self.catalog, query), self, self.zone, names, types)
         batch = self.new_batch(folder)
         self.cluster.write(translated, batch, files=files)
         found = self.store.sizes(batch, deep=False)
@@ -124,7 +125,7 @@ class SparkSession(Session):
         plan = bind(self.catalog, query)
         if not tables_read(plan):
             return self.catalog.rows(query)
-        translated, types = translate(plan, self, self.timezone)
+        translated, types = translate(plan, self, self.zone)
         return [
             tuple(int(v) if isinstance(v, Decimal) and t.kind == "int" else v for v, t in zip(row, types, strict=True))
             for row in self.cluster.collect(translated)

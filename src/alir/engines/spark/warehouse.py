@@ -21,7 +21,7 @@ from alir.engines.spark.rewrite import compact
 from alir.engines.spark.session import SparkSession
 from alir.engines.spark.store import Store
 from alir.engines.spark.tables import BATCH, SCRATCH, StoredTable, folder_for
-from alir.engines.spark.translate import bind, translate, types_of
+from alir.engines.spark.translate import Zone, bind, translate, types_of
 from alir.engines.spark.translate.skipping import Test
 from alir.engines.spark.types import Type, UntranslatableError
 from alir.engines.warehouse import HISTORY, Warehouse, copy_table, view_of
@@ -139,7 +139,7 @@ class SparkWarehouse(Warehouse):
     def computed(self, query: str, embedded: Session) -> str | None:
         session, scans = self.session, _Unread()
         try:
-            translate(bind(session.catalog, query), scans, session.timezone)
+            translate(bind(session.catalog, query), scans, Zone(session.timezone))
             size = sum(file.size for table, tests in scans.read for file in session.files(table, tests))
         except (EngineError, KeyError):  # The embedded one can still run it.
             return None
@@ -152,7 +152,7 @@ class SparkWarehouse(Warehouse):
     def check_runnable(self, binder: Session, query: str, columns: Columns) -> str | None:
         try:
             types_of(columns)
-            translate(bind(binder, query), _Unread(), binder.timezone)
+            translate(bind(binder, query), _Unread(), Zone(binder.timezone))
         except UntranslatableError as error:
             return str(error)
         return None

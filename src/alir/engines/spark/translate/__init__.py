@@ -8,5 +8,6 @@ is translated: a function is never passed on because Spark has one of that name.
 from alir.engines.spark.translate.bound import bind, tables_read, types_of
 from alir.engines.spark.translate.operators import translate
 from alir.engines.spark.translate.relation import Tables
+from alir.engines.spark.translate.zones import Zone
 
-__all__ = ["Tables", "bind", "tables_read", "translate", "types_of"]
+__all__ = ["Tables", "Zone", "bind", "tables_read", "translate", "types_of"]

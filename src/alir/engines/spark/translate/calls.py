@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from alir.engines.spark.translate.values import Value, sharing
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import Type, UntranslatableError
 
 
@@ -14,7 +15,7 @@ class Call:
     name: str
     args: Sequence[Value]
     type: Type
-    zone: str
+    zone: Zone
     data: Mapping[str, Any] = field(default_factory=dict)
     """What DuckDB worked out when it bound the call."""
 

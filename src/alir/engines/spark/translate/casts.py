@@ -6,13 +6,14 @@ from alir.engines.spark.translate.numbers import rounded
 from alir.engines.spark.translate.parsing import parsed
 from alir.engines.spark.translate.printing import clock_text, printed
 from alir.engines.spark.translate.values import DAY, Value, each, failure, null, sharing, text
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import DOUBLE, Type, UntranslatableError
 
 _NUMBERS = ("int", "decimal", "float")
 _MOMENTS = ("date", "stamp", "coarse", "zoned")
 
 
-def cast(value: Value, type_: Type, zone: str, *, trying: bool = False) -> Value:
+def cast(value: Value, type_: Type, zone: Zone, *, trying: bool = False) -> Value:
     old, new = value.type.kind, type_.kind
     if value.type == type_:
         return value
@@ -42,7 +43,7 @@ def cast(value: Value, type_: Type, zone: str, *, trying: bool = False) -> Value
     raise UntranslatableError(f"a cast from {value.type} to {type_}")
 
 
-def _from_text(value: Value, type_: Type, zone: str, trying: bool) -> str:
+def _from_text(value: Value, type_: Type, zone: Zone, trying: bool) -> str:
     def strictly(given: Value) -> str:
         failed = failure(text("Could not convert string '"), given.sql, text(f"' to {type_}"))
         return f"IF({given} IS NULL, NULL, coalesce({parsed(given, type_, zone)}, {failed}))"
@@ -71,7 +72,7 @@ def _number(value: Value, type_: Type, trying: bool) -> str:
     return f"{sharing(exactly, whole)} * 1e-{type_.scale}BD"
 
 
-def _struct(value: Value, type_: Type, zone: str, trying: bool) -> str:
+def _struct(value: Value, type_: Type, zone: Zone, trying: bool) -> str:
     """Fields go by name, unless one side has none."""
     names = [name.lower() for name, _ in value.type.fields]
     by_place = "TUPLE" in (value.type.id, type_.id)

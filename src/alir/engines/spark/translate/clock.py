@@ -2,10 +2,11 @@
 
 from functools import partial
 
-from alir.engines.spark.translate.values import DAY, Value, interval_parts, sharing, text
-from alir.engines.spark.types import STAMP, Type
+from alir.engines.spark.translate.values import DAY, Value, interval_parts, sharing
+from alir.engines.spark.translate.zones import Zone
+from alir.engines.spark.types import BIGINT, STAMP, Type
 
-_PAST_ANY_CHANGE = "INTERVAL 3 HOURS"
+_PAST_ANY_CHANGE = f"{2 * DAY}L"
 
 
 def micros(value: Value) -> str:
@@ -23,26 +24,34 @@ def floored(count: str, step: int, origin: int | str = 0) -> str:
     return f"({count} - pmod({count} - ({origin}), {step}L))"
 
 
-def local(value: Value, zone: str) -> Value:
+def local(value: Value, zone: Zone) -> Value:
     """What a clock in `zone` shows."""
     if value.type.kind == "stamp":
         return value
-    plain = f"CAST({value} AS TIMESTAMP_NTZ)"
-    return Value(f"convert_timezone('UTC', {text(zone)}, {plain})" if _is_shifted(value, zone) else plain, STAMP)
+    if not _is_shifted(value, zone):
+        return Value(f"CAST({value} AS TIMESTAMP_NTZ)", STAMP)
+    return at(sharing(lambda count: f"{count} + {zone.offset(count.sql)}", Value(micros(value), BIGINT)))
 
 
-def instant(value: Value, zone: str) -> str:
-    """When a clock in `zone` shows this. If it does twice, DuckDB takes the later time and Spark the earlier."""
+def instant(value: Value, zone: Zone) -> str:
+    """When a clock in `zone` shows this. If it does twice, the later time; if it skips it, as if it had not yet."""
+
+    def offset(count: str) -> Value:
+        return Value(sharing(lambda shared: zone.offset(shared.sql), Value(f"({count})", BIGINT)), BIGINT)
 
     def choose(shown: Value) -> str:
-        later = f"(convert_timezone({text(zone)}, 'UTC', {shown} + {_PAST_ANY_CHANGE}) - {_PAST_ANY_CHANGE})"
-        earlier = f"convert_timezone({text(zone)}, 'UTC', {shown})"
-        return f"IF(convert_timezone('UTC', {text(zone)}, {later}) = {shown}, {later}, {earlier})"
+        before = offset(f"{shown} - {_PAST_ANY_CHANGE}")
+        return sharing(
+            lambda after: f"{shown} - IF({offset(f'{shown} - {after}')} = {after}, {after}, {before})",
+            offset(f"{shown} + {_PAST_ANY_CHANGE}"),
+        )
 
-    return f"CAST({value if zone == 'UTC' else sharing(choose, local(value, zone))} AS TIMESTAMP)"
+    if zone.is_utc:
+        return f"CAST({value} AS TIMESTAMP)"
+    return f"timestamp_micros({sharing(choose, Value(micros(value), BIGINT))})"
 
 
-def shifted(time: Value, by: Value, sign: int, zone: str) -> str:
+def shifted(time: Value, by: Value, sign: int, zone: Zone) -> str:
     """A time plus or minus an interval."""
     months, days, count = (
         part * sign if isinstance(part, int) else f"({part} * {sign})" for part in interval_parts(by)
@@ -64,11 +73,11 @@ def shifted(time: Value, by: Value, sign: int, zone: str) -> str:
     return f"IF({months} < 0 OR {days} < 0 OR {count} < 0, {through((2, 0, 1))}, {through((0, 1, 2))})"
 
 
-def _plus_micros(time: Value, amount: int | str, zone: str) -> str:
+def _plus_micros(time: Value, amount: int | str, zone: Zone) -> str:
     return at(f"{micros(time)} + {amount}", time.type).sql
 
 
-def _plus_days(time: Value, amount: int | str, zone: str) -> str:
+def _plus_days(time: Value, amount: int | str, zone: Zone) -> str:
     """Days of 24 hours, unless the clock then shows another time of day."""
     plain = Value(_plus_micros(time, f"{amount} * {DAY}L", zone), time.type)
     if not _is_shifted(time, zone):
@@ -77,12 +86,12 @@ def _plus_days(time: Value, amount: int | str, zone: str) -> str:
     return f"IF({local(plain, zone)} = {wanted}, {plain}, {instant(wanted, zone)})"
 
 
-def _plus_months(time: Value, amount: int | str, zone: str) -> str:
+def _plus_months(time: Value, amount: int | str, zone: Zone) -> str:
     if not _is_shifted(time, zone):
         return f"timestampadd(MONTH, {amount}, {time})"
     moved = instant(Value(_plus_months(local(time, zone), amount, zone), STAMP), zone)
     return moved if isinstance(amount, int) else f"IF({amount} = 0, {time}, {moved})"
 
 
-def _is_shifted(time: Value, zone: str) -> bool:
-    return time.type.kind == "zoned" and zone != "UTC"
+def _is_shifted(time: Value, zone: Zone) -> bool:
+    return time.type.kind == "zoned" and not zone.is_utc

@@ -8,6 +8,7 @@ from alir.engines.spark.translate.bound import Node, name_of
 from alir.engines.spark.translate.calls import Call, invoke, typed
 from alir.engines.spark.translate.casts import cast
 from alir.engines.spark.translate.values import Order, Value, compare, literal, match_key, named, operator_of, sharing
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import BIGINT, BOOLEAN, Type, UntranslatableError
 
 FUNCTIONS = (formats, jsons, nested, numbers, patterns, texts, times)
@@ -25,7 +26,7 @@ _TESTS = {"OPERATOR_NOT": "(NOT {})", "OPERATOR_IS_NULL": "({} IS NULL)", "OPERA
 @dataclass(frozen=True)
 class Scope:
     values: Sequence[Value]
-    zone: str
+    zone: Zone
     arrival: Sequence[Order] = ()
     """The order that the rows come in, if they have one."""
     trying: bool = False

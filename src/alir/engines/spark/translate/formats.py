@@ -31,8 +31,8 @@ _NUMBERS = {
     "f": ("pmod({1}, 1000000)", 6),
 }
 _WORDS = {"a": "EEE", "A": "EEEE", "b": "MMM", "B": "MMMM", "p": "a"}
-_READ = {"Y": r"\d{1,4}+", "f": r"\d{1,6}+", **dict.fromkeys("ymdHMS", r"\d{1,2}+")}
-_READ |= {"b": "|".join(calendar.month_abbr[1:]), "B": "|".join(calendar.month_name[1:])}
+_READ = {"Y": r"\d{1,4}+", "f": r"\d{1,6}+", **dict.fromkeys("ymdHIMS", r"\d{1,2}+")}
+_READ |= {"p": "[AP]M", "b": "|".join(calendar.month_abbr[1:]), "B": "|".join(calendar.month_name[1:])}
 
 
 def _pieces(pattern: str) -> list[str]:
@@ -79,6 +79,12 @@ def _strptime(call: Call) -> str:
     number = {code: f"int({part})" for code, part in found.items()}
     if short := number.get("y"):
         number["Y"] = f"{short} + IF({short} < 69, 2000, 1900)"
+    if hour := number.get("I"):
+        if "p" not in found:
+            raise call.refused("%I and no %p")
+        number["H"] = f"IF({hour} BETWEEN 1 AND 12, {hour} % 12 + IF(upper({found['p']}) = 'PM', 12, 0), NULL)"
+    elif "p" in found:
+        raise call.refused("%p and no %I")
     if name := found.get("b") or found.get("B"):
         months = ", ".join(text(month.lower()) for month in calendar.month_abbr[1:])
         number["m"] = f"int(array_position(array({months}), lower(left({name}, 3))))"

@@ -7,6 +7,7 @@ from alir.engines.spark.translate.bound import Node
 from alir.engines.spark.translate.expressions import Scope
 from alir.engines.spark.translate.relation import Relation, combined
 from alir.engines.spark.translate.values import Order, Value, compare, match_key, null, operator_of
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import BIGINT, BOOLEAN, Type, UntranslatableError
 
 _KINDS = {"INNER": "", "LEFT": "LEFT", "RIGHT": "RIGHT", "FULL": "FULL", "SEMI": "LEFT SEMI", "ANTI": "LEFT ANTI"}
@@ -27,7 +28,7 @@ def _all(conditions: Sequence[object]) -> str:
     return " AND ".join(map(str, conditions)) or "true"
 
 
-def join(node: Node, left: Relation, right: Relation, zone: str) -> Relation:
+def join(node: Node, left: Relation, right: Relation, zone: Zone) -> Relation:
     left, right = left.sealed(), right.sealed()
     both, pairs, others = Scope([*left.values, *right.values], zone), [], []
     for condition in node.get("conditions", ()):

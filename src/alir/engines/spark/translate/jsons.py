@@ -5,6 +5,7 @@ import re
 from alir.engines.spark.translate.calls import Call, define, defines
 from alir.engines.spark.translate.printing import float_text, printed
 from alir.engines.spark.translate.values import Value, each, failure, sharing, text
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import DOUBLE, TEXT, UntranslatableError
 
 STEPS = ("json_extract", "json_extract_path", "->")
@@ -77,12 +78,12 @@ def _string(value: str) -> str:
     return f"IF({value} IS NULL, NULL, regexp_extract(to_json(array({value})), '(?s).(.*).', 1))"
 
 
-def _members(keys: list[str], values: list[Value], zone: str) -> str:
+def _members(keys: list[str], values: list[Value], zone: Zone) -> str:
     pairs = (f"{_string(key)}, ':', {_written(value, zone)}" for key, value in zip(keys, values, strict=True))
     return "concat('{', " + ", ',', ".join(pairs) + ", '}')"
 
 
-def _written(value: Value, zone: str) -> str:
+def _written(value: Value, zone: Zone) -> str:
     def write(given: Value) -> str:
         kind, fields = given.type.kind, given.type.fields
         if kind == "list":

@@ -14,6 +14,7 @@ from alir.engines.spark.translate.relation import Relation, Scan, Tables, combin
 from alir.engines.spark.translate.skipping import Test, test_for
 from alir.engines.spark.translate.values import Value, fresh, is_random, literal, match_key, named, null
 from alir.engines.spark.translate.windows import window
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import BIGINT, Type, UntranslatableError, quoted
 
 _ONE_ROW = Relation("(SELECT 1)", [])
@@ -24,7 +25,7 @@ _NAMES = {"RECURSIVE_CTE": "WITH RECURSIVE", "SAMPLE": "USING SAMPLE", "POSITION
 
 
 def translate(
-    plan: Node, tables: Tables, zone: str, names: Sequence[str] = (), types: Sequence[Type] = ()
+    plan: Node, tables: Tables, zone: Zone, names: Sequence[str] = (), types: Sequence[Type] = ()
 ) -> tuple[str, list[Type]]:
     """The Spark query and the types of its columns, which are cast to `types` if those are given."""
     translation = _Translation(plan, tables, zone)
@@ -35,7 +36,7 @@ def translate(
     return translation.finished(query), [value.type for value in values]
 
 
-def scan_tests(plan: Node, tables: Tables, zone: str) -> list[Test]:
+def scan_tests(plan: Node, tables: Tables, zone: Zone) -> list[Test]:
     """What a file must pass to matter to a query of one table."""
     translation = _Translation(plan, tables, zone)
     translation.of(plan)
@@ -43,7 +44,7 @@ def scan_tests(plan: Node, tables: Tables, zone: str) -> list[Test]:
 
 
 class _Translation:
-    def __init__(self, plan: Node, tables: Tables, zone: str) -> None:
+    def __init__(self, plan: Node, tables: Tables, zone: Zone) -> None:
         self._tables, self._zone = tables, zone
         self.scans: list[Scan] = []
         self._ctes: dict[int, Callable[[], Relation]] = {}

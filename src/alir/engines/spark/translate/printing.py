@@ -5,12 +5,13 @@ from collections.abc import Callable
 from alir.engines.spark.translate.clock import local, micros
 from alir.engines.spark.translate.numbers import is_finite
 from alir.engines.spark.translate.values import DAY, Value, each, sharing, text
+from alir.engines.spark.translate.zones import Zone
 from alir.engines.spark.types import BIGINT, TEXT, UntranslatableError
 
 _NEEDS_QUOTES = text(r"""(?i)\A(null)?\z|\A\s|\s\z|["'(),:=\[\]{}]""")
 
 
-def printed(value: Value, zone: str) -> str:
+def printed(value: Value, zone: Zone) -> str:
     if value.type.spark == "STRING":
         return value.sql
     if value.type.kind not in _PRINTERS:
@@ -18,7 +19,7 @@ def printed(value: Value, zone: str) -> str:
     return sharing(lambda shared: _PRINTERS[value.type.kind](shared, zone), value)
 
 
-def _plain(value: Value, _zone: str) -> str:
+def _plain(value: Value, _zone: Zone) -> str:
     plain = f"CAST({value} AS STRING)"
     has_no_units = value.type.kind == "decimal" and value.type.width == value.type.scale
     return f"replace({plain}, '0.', '.')" if has_no_units else plain
@@ -55,15 +56,15 @@ def float_text(value: Value, *, as_json: bool = False) -> str:
     )
 
 
-def _moment(value: Value, zone: str) -> str:
+def _moment(value: Value, zone: Zone) -> str:
     shown = local(value, zone) if value.type.kind == "zoned" else value
     early = "raise_error('a time before the year 1 cannot be cast to text on Spark')"
     plain = f"IF(year({shown}) < 1, {early}, trim(LEADING '+' FROM CAST({shown} AS STRING)))"
     return f"concat({plain}, {offset_text(value, zone)})" if value.type.kind == "zoned" else plain
 
 
-def offset_text(time: Value, zone: str) -> str:
-    if zone == "UTC" or time.type.kind != "zoned":
+def offset_text(time: Value, zone: Zone) -> str:
+    if zone.is_utc or time.type.kind != "zoned":
         return "'+00'"
     return sharing(
         lambda s: (
@@ -81,7 +82,7 @@ def clock_text(count: str) -> str:
     return f"IF({count} IS NULL, NULL, regexp_replace(format_string('%02d:%02d:%02d.%06d', {parts}), '[.]0+$|0+$', ''))"
 
 
-def _interval(value: Value, _zone: str) -> str:
+def _interval(value: Value, _zone: Zone) -> str:
     amounts = {"year": f"({value}.months div 12)", "month": f"({value}.months % 12)", "day": f"{value}.days"}
     parts = [f"IF({n} = 0, NULL, concat({n}, ' {unit}', IF(abs({n}) = 1, '', 's')))" for unit, n in amounts.items()]
     count = f"{value}.microseconds"
@@ -90,7 +91,7 @@ def _interval(value: Value, _zone: str) -> str:
     return f"IF({value} IS NULL, NULL, concat_ws(' ', {', '.join(parts)}))"
 
 
-def _bytes(value: Value, _zone: str) -> str:
+def _bytes(value: Value, _zone: Zone) -> str:
     def one(pair: Value) -> str:
         is_plain = f"{pair} BETWEEN '20' AND '7E' AND {pair} NOT IN ('22', '27', '5C')"
         return rf"IF({is_plain}, string(unhex({pair})), concat('\\x', {pair}))"
@@ -99,7 +100,7 @@ def _bytes(value: Value, _zone: str) -> str:
     return f"array_join({each(pairs, one)}, '')"
 
 
-def _part(value: Value, zone: str) -> str:
+def _part(value: Value, zone: Zone) -> str:
     shown = Value(printed(value, zone), TEXT)
     if value.type.kind in ("list", "struct", "int", "decimal", "float", "bool"):
         return f"coalesce({shown}, 'NULL')"
@@ -113,11 +114,11 @@ def _part(value: Value, zone: str) -> str:
     )
 
 
-def _list(value: Value, zone: str) -> str:
+def _list(value: Value, zone: Zone) -> str:
     return f"concat('[', array_join({each(value, lambda item: _part(item, zone))}, ', '), ']')"
 
 
-def _struct(value: Value, zone: str) -> str:
+def _struct(value: Value, zone: Zone) -> str:
     is_row, parts = value.type.id == "TUPLE", []
     for place, (name, _) in enumerate(value.type.fields):
         label = "" if is_row else "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "': "
@@ -126,7 +127,7 @@ def _struct(value: Value, zone: str) -> str:
     return f"IF({value} IS NULL, NULL, concat('{start}', {', '.join(parts)}, '{end}'))"
 
 
-_PRINTERS: dict[str, Callable[[Value, str], str]] = {
+_PRINTERS: dict[str, Callable[[Value, Zone], str]] = {
     **dict.fromkeys(("int", "decimal", "bool"), _plain),
     **dict.fromkeys(("date", "stamp", "coarse", "zoned"), _moment),
     "blob": _bytes,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from alir.engines.spark.translate.calls import Call, define, defines, invoke
 from alir.engines.spark.translate.clock import at, floored, instant, local, micros, shifted
 from alir.engines.spark.translate.values import DAY, Value, interval_parts, sharing
+from alir.engines.spark.translate.zones import UTC
 from alir.engines.spark.types import BIGINT, STAMP
 
 MOMENT = "(date|stamp|zoned)"
@@ -13,6 +14,7 @@ _LENGTHS = {"microsecond": 1, "millisecond": 1000, "second": 10**6, "minute": _H
 _MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120}
 _SPELLINGS = {"y": "year", "yr": "year", "mon": "month", "w": "week", "d": "day", "h": "hour", "hr": "hour"}
 _SPELLINGS |= {"m": "minute", "min": "minute", "s": "second", "sec": "second", "ms": "millisecond", "us": "microsecond"}
+_SECONDS = "int({5}) + int(round(({5} - int({5})) * 1e6D)) * 0.000001BD"
 _MONDAY = 10_959 * DAY
 """2000-01-03, where DuckDB's buckets start."""
 
@@ -65,17 +67,21 @@ define("epoch_ms", MOMENT, lambda c: f"round(CAST({micros(c[0])} AS DECIMAL(19,0
 define("epoch_ms make_timestamp_ms", "int", "timestamp_millis({0})")
 define("make_timestamp make_timestamptz", "int", "timestamp_micros({0})")
 define("make_date", "int int int", "make_date({0}, {1}, {2})")
-define("make_timestamp", "int int int int int float", "make_timestamp_ntz({0}, {1}, {2}, {3}, {4}, {5})")
+define(
+    "make_timestamp", "int int int int int float", f"make_timestamp_ntz({{0}}, {{1}}, {{2}}, {{3}}, {{4}}, {_SECONDS})"
+)
 define("to_timestamp", "float", "timestamp_micros(bigint(rint({0} * 1e6D)))")
 define("normalized_interval", "interval", "{0}")  # Only for comparing, which `sort_key` sees to.
 define("isfinite", MOMENT, "{0} = {0}")
 define("isinf", MOMENT, "{0} <> {0}")
-define("timezone", "text zoned", lambda c: local(c[1], c.constant(0)).sql)
-define("timezone", "text stamp", lambda c: instant(c[1], c.constant(0)))
+define("timezone", "text zoned", lambda c: local(c[1], c.zone.named(c.constant(0))).sql)
+define("timezone", "text stamp", lambda c: instant(c[1], c.zone.named(c.constant(0))))
 
 define("+ add", f"{MOMENT} interval", lambda c: shifted(c[0], c[1], 1, c.zone))
 define("+ add", f"interval {MOMENT}", lambda c: shifted(c[1], c[0], 1, c.zone))
 define("- subtract", f"{MOMENT} interval", lambda c: shifted(c[0], c[1], -1, c.zone))
+_SINCE_MIDNIGHT = "unix_micros(timestamp(concat('1970-01-01 ', {})))"
+define("+ add", "date time", lambda c: at(f"{micros(c[0])} + {_SINCE_MIDNIGHT.format(c[1])}").sql)
 define("+ add", "date int", "date_add({0}, {1})")
 define("+ add", "int date", "date_add({1}, {0})")
 define("- subtract", "date int", "date_sub({0}, {1})")
@@ -92,7 +98,7 @@ def interval_of(months: int | str, days: int | str, count: int | str, *given: Va
 def _between(call: Call) -> str:
     """Whole days, and the rest. Between zoned times, a day is one of the calendar."""
     end, start = call.args
-    if end.type.kind == "stamp" or call.zone == "UTC":
+    if end.type.kind == "stamp" or call.zone.is_utc:
         count = f"({micros(end)} - {micros(start)})"
         return interval_of(0, f"{count} div {DAY}L", f"{count} % {DAY}L", end, start)
 
@@ -173,7 +179,7 @@ def _date_trunc(call: Call) -> str:
     time = call[1]
     shown = local(time, call.zone)
     start = _truncated(call, shown)
-    if time.type.kind != "zoned" or call.zone == "UTC":
+    if time.type.kind != "zoned" or call.zone.is_utc:
         return start.sql
     if _LENGTHS.get(_unit(call), DAY) >= _HOUR:
         return instant(start, call.zone)
@@ -202,7 +208,7 @@ def _time_bucket(call: Call) -> str:
     months, days, count = call.constant(0)
     if min(months, days, count) < 0 or bool(months) == bool(days or count):
         raise call.refused("this width")
-    extra, time = (call[2] if call.args[2:] else None), local(call[1], "UTC")
+    extra, time = (call[2] if call.args[2:] else None), local(call[1], UTC)
     offset = extra if extra and extra.type.kind == "interval" else None
     origin = extra if extra and not offset else None
 
@@ -213,4 +219,4 @@ def _time_bucket(call: Call) -> str:
 
     if not offset:
         return start(time)
-    return shifted(Value(sharing(start, Value(shifted(time, offset, -1, "UTC"), STAMP)), STAMP), offset, 1, "UTC")
+    return shifted(Value(sharing(start, Value(shifted(time, offset, -1, UTC), STAMP)), STAMP), offset, 1, UTC)

@@ -1,5 +1,6 @@
 """Window functions."""
 
+import math
 from dataclasses import replace
 from decimal import Decimal
 
@@ -37,6 +38,8 @@ def window(node: Node, scope: Scope) -> Value:
     if name in ("first_value", "last_value", "nth_value"):
         if scope.arrival and not orders:
             raise UntranslatableError(f"{name}() that relies on the order of a subquery")
+        if args[1:] and _constant(args[1], name) < 1:
+            raise UntranslatableError("nth_value() with a place below 1")
         listed = ", ".join(map(str, [args[0], *(_constant(arg, name) for arg in args[1:])]))
         return typed(f"{name}({listed}){nulls} OVER ({head}{_framed(node, scope, orders)})", type_)
     raise UntranslatableError(f"the window function {name}")
@@ -63,9 +66,18 @@ def _framed(node: Node, scope: Scope, orders: list[Order]) -> str:
         else:
             distance = _constant(scope(given), "a frame") if unit == "ROWS" else _distance(given, scope)
             written.append(f"{distance} {kind.split('_')[1]}")
+    first, last = (_reach(end) for end in written)
+    if first > last:
+        raise UntranslatableError("a frame that ends before it starts")
     if unit == "RANGE" and any(kind.startswith("EXPR") for kind, _ in ends):
         orders = [replace(orders[0], value=_measured(orders[0].value))]
     return f"{_ordered(orders)} {unit} BETWEEN {written[0]} AND {written[1]}"
+
+
+def _reach(end: str) -> float:
+    distance, side = end.split()
+    size = {"CURRENT": 0.0, "UNBOUNDED": math.inf}.get(distance)
+    return (float(distance.rstrip("LBD")) if size is None else size) * (-1 if side == "PRECEDING" else 1)
 
 
 def _measured(value: Value) -> Value:
@@ -84,7 +96,7 @@ def _distance(node: Node, scope: Scope) -> str:
         raise UntranslatableError("a RANGE frame whose distance is not a constant above zero")
     if distance.type.kind == "interval":
         months, days, count = distance.constant
-        if months or (days and key.type.kind == "zoned" and scope.zone != "UTC"):
+        if months or (days and key.type.kind == "zoned" and not scope.zone.is_utc):
             raise UntranslatableError("a RANGE frame of months, or of days that a clock change can lengthen")
         return f"{days * DAY + count}L"
     if distance.type.kind == "int":

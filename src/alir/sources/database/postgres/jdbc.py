@@ -53,7 +53,8 @@ class JdbcLink(PostgresLink):
     def wire(self, field: Field, origin: Origin, expected: str | None) -> Wire:
         self._origin = origin
         if field.native in _AS_TEXT:
-            return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", declared=field.type))
+            in_utc = f"({field.sql} AT TIME ZONE 'UTC')::text || 'Z'" if field.native == "timestamptz" else None
+            return Wire((in_utc or f"{field.sql}::text",), Raw(field.name, "{0}", declared=field.type))
         if field.native == "interval":
             parts = (f"CAST(split_part({{0}}, ' ', {place}) AS {type_})" for place, type_ in enumerate(_PARTS, 1))
             value = "(to_months({}) + to_days({}) + to_microseconds({}))".format(*parts)
