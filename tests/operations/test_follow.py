@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from alir import ProjectError
-from alir.engines.duckdb.warehouse import open_warehouse
+from alir.engines.opening import open_warehouse
 from alir.project.load import load_project
 from alir.run.follow import LONGEST_REST, BackOff, follow
 from alir.run.options import RunOptions

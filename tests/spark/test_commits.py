@@ -107,6 +107,14 @@ def test_in_s3_a_run_that_stalls_between_tables_is_shut_out(in_s3, monkeypatch):
     assert (as_alir(in_s3), as_delta(in_s3)) == ([(3, 3)], [3, 3])
 
 
+def test_in_s3_spark_says_which_jars_it_lacks(in_s3):
+    in_s3.append("alir.toml", '[sources.s]\npath = "s.csv"')
+    in_s3.write("s.csv", "n\n1\n")
+    with pytest.raises(AlirError, match="the jars of hadoop-aws"):
+        in_s3.pipeline.run()
+    assert Store(load_project(in_s3.path).lake).sizes() == {}
+
+
 def test_replaced_files_stay_for_as_long_as_asked(lake):
     lake.settings("", spark='keep_files = "1 hour"')
     for number in range(4):

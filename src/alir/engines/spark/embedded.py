@@ -123,6 +123,6 @@ def export(
         session.execute(f"COPY (SELECT {listed} FROM {relation}) TO {sql.text(drafts)} (FORMAT parquet, {groups})")
         for place, draft in enumerate(sorted(Path(drafts).iterdir(), key=lambda path: (len(path.name), path.name))):
             path = f"{folder}/part-{attempt}-{place:05}.parquet"
-            store.upload(draft, path)
             sizes[path] = draft.stat().st_size
+            store.upload(draft, path)
     return columns, describe_files(store, sizes, columns)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -104,7 +105,9 @@ def _classic(master: str | None, options: dict[str, str]) -> Any:
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
-    static = {name: value for name, value in options.items() if not name.startswith("spark.sql.")}
+    static = {
+        name: value for name, value in options.items() if not re.match(r"spark\.(sql\.(?!extensions)|hadoop\.)", name)
+    }
     key = repr((master, sorted(static.items())))
     if key in _own_context:
         return _own_context[key]

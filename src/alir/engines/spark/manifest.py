@@ -134,7 +134,7 @@ class Journal:
 
     def _write(self, manifest: Manifest) -> None:
         manifest, number = replace(manifest, run=self._run, written_at=time.time()), self._number + 1
-        is_first = self._store.put(_path(number), msgspec.json.encode(manifest), replace=False)
+        is_first = self._store.put(_path(number), msgspec.json.encode(manifest), overwrite=False)
         # Old manifests are removed, so a run that is far behind can find its number free.
         if not is_first or self._numbers()[-1] >= number + _KEPT:
             raise self._overtaken()

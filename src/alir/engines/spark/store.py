@@ -1,11 +1,13 @@
 """The warehouse's folder, on a disk or in S3. Paths are relative to it."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from pyarrow import fs
 
 from alir.errors import WarehouseError
@@ -28,6 +30,8 @@ class Store:
         self._root = lake.url.removeprefix("s3://")
         self._s3 = {} if self.is_local else _s3_settings(lake.spark.options)
         self.system = fs.LocalFileSystem() if self.is_local else self._s3_system()
+        self.lake = Lake(lake.url, replace(lake.spark, conf=lake.spark.options | self.spark_options))
+        """With what this machine's environment adds, so that an executor needs none."""
 
     def _s3_system(self) -> Any:
         given = self._s3.get
@@ -87,16 +91,16 @@ class Store:
             return bytes(file.read())
         return None
 
-    def put(self, path: str, data: bytes, *, replace: bool) -> bool:
-        """The file appears whole or not at all. Without `replace`, False if it was there already."""
+    def put(self, path: str, data: bytes, *, overwrite: bool) -> bool:
+        """The file appears whole or not at all. Without `overwrite`, False if it was there already."""
         with self.guarded():
             return (
-                self._put_local(Path(self.full(path)), data, replace)
+                self._put_local(Path(self.full(path)), data, overwrite)
                 if self.is_local
-                else self._put_s3(path, data, replace)
+                else self._put_s3(path, data, overwrite)
             )
 
-    def _put_local(self, path: Path, data: bytes, replace: bool) -> bool:
+    def _put_local(self, path: Path, data: bytes, overwrite: bool) -> bool:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{os.urandom(6).hex()}.draft")
         try:
@@ -104,7 +108,7 @@ class Store:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            (os.replace if replace else os.link)(draft, path)
+            (os.replace if overwrite else os.link)(draft, path)
         except FileExistsError:
             return False
         finally:
@@ -112,13 +116,13 @@ class Store:
         _flush(path.parent)
         return True
 
-    def _put_s3(self, path: str, data: bytes, replace: bool) -> bool:
+    def _put_s3(self, path: str, data: bytes, overwrite: bool) -> bool:
         from obstore import exceptions, store
 
         options: Any = self.storage_options
         try:
             bucket = store.from_url(self.url, config=options, client_options={"allow_http": self.allows_http})
-            bucket.put(path, data, mode="overwrite" if replace else "create", use_multipart=False)
+            bucket.put(path, data, mode="overwrite" if overwrite else "create", use_multipart=False)
         except exceptions.AlreadyExistsError:
             return self.read(path) == data  # A request that was sent twice finds its own file.
         except exceptions.BaseError as error:
@@ -129,7 +133,9 @@ class Store:
         with self.guarded():
             if self.is_local:
                 os.makedirs(os.path.dirname(self.full(path)), exist_ok=True)
-            fs.copy_files(str(file), self.full(path), destination_filesystem=self.system)
+                shutil.move(file, self.full(path))
+            else:
+                self._put_s3(path, file.read_bytes(), overwrite=True)
 
     def make_durable(self, paths: Iterable[str]) -> None:
         """Before a manifest names files, they must outlast a power cut."""

@@ -126,7 +126,7 @@ class SparkWarehouse(Warehouse):
 
     def log_run(self, started_at: float, result: dict[str, Any]) -> None:
         runs = [RunRecord(started_at, result), *self.runs(HISTORY - 1)]
-        self._store.put(_RUNS, msgspec.json.encode(runs), replace=True)
+        self._store.put(_RUNS, msgspec.json.encode(runs), overwrite=True)
 
     def runs(self, limit: int = HISTORY) -> list[RunRecord]:
         return msgspec.json.decode(self._store.read(_RUNS) or b"[]", type=list[RunRecord])[:limit]

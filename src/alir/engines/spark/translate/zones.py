@@ -92,11 +92,11 @@ def _differing(zone: str, periods: Sequence[Period], ask: Callable[[str], list[t
     rows = ", ".join(
         f"({p}, {s}L, {end - 1}L, {offset}L)" for p, ((s, offset), end) in enumerate(zip(periods, ends, strict=True))
     )
-    seconds = f"explode(array_append(sequence(first, last, {_DAY}L), last))"
+    seconds = f"explode(array_append(sequence(low, high, {_DAY}L), high))"
     with suppress(EngineError):  # Java may not know the zone at all.
         if len(periods) > 1:
             found = ask(
-                f"SELECT DISTINCT place FROM (SELECT *, {seconds} AS s FROM VALUES {rows} t(place, first, last, shift)) "
+                f"SELECT DISTINCT place FROM (SELECT *, {seconds} AS s FROM VALUES {rows} t(place, low, high, shift)) "
                 f"WHERE {_java_offset(zone, '(s * 1000000L)')} <> shift * 1000000L"
             )
             return {place for (place,) in found}

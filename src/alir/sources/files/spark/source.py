@@ -66,7 +66,15 @@ class SparkFileSource(FileSource):
         tables = [table for table in lake.session.stored() if table.sql in named or table.sql.startswith(own)]
         staging, scratch = map(lake.session.new_batch, (lake.staging_folder(reading.name), SCRATCH))
         given = {name: getattr(reading, name) for name in _GIVEN}
-        return Task(action, self._project, self._settings, given, tables, staging, scratch)
+        return Task(
+            action,
+            replace(self._project, lake=lake.session.store.lake),
+            self._settings,
+            given,
+            tables,
+            staging,
+            scratch,
+        )
 
     def _only_new(self, reading: Reading, stored: dict[int, Entry]) -> list[File] | None:
         """The new files, if nothing else needs reading."""
