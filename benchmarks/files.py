@@ -10,9 +10,10 @@ from pathlib import Path
 
 import duckdb
 
+from benchmarks.checks import require
 from benchmarks.measure import ALIR, Timing, interleaved, table, timed, verdict, workspace
 
-BYTES_PER_ROW = 65
+BYTES_PER_ROW = 58
 ORDERS = """
 SELECT i AS id, TIMESTAMP '2020-01-01' + to_seconds(i) AS ordered_at, 'customer' || hash(i) % 100000 AS customer,
     1 + hash(i, 1) % 9 AS qty, CAST(hash(i, 2) % 100000 / 100 AS DECIMAL(10,2)) AS price,
@@ -96,7 +97,10 @@ def many_small_files(folder: Path, count: int, rounds: int) -> None:
 
     def one_more(round_: int) -> Timing:
         write(count + round_)
-        return timed([sys.executable, "-c", COUNTING_OPENS, "run", "--json"], folder)
+        timing = timed([sys.executable, "-c", COUNTING_OPENS, "run", "--json"], folder)
+        result, _ = json.JSONDecoder().raw_decode(timing.output)
+        require(result["sources"]["orders"]["inserted"] == 100, "the new file's rows were not loaded")
+        return timing
 
     for number in range(count):
         write(number)

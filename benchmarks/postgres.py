@@ -24,7 +24,8 @@ CREATE TABLE orders AS SELECT i::int8 AS id, timestamp '2025-01-01' + i * interv
 ALTER TABLE orders ADD PRIMARY KEY (id);
 CREATE INDEX ON orders (ordered_at)
 """
-TOTALS = "SELECT count(*), sum(id), sum(customer_id), count(DISTINCT product), sum(qty * price) FROM {table}"
+TOTALS = """SELECT count(*), sum(id), sum(customer_id), count(DISTINCT product), sum(qty * price),
+  sum(extract(microseconds FROM ordered_at)::int8 + extract(minute FROM ordered_at)::int8) FROM {table}"""
 
 DLT = """
 import sys

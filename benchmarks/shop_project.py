@@ -18,7 +18,7 @@ _PLAIN_MODELS = MODELS | {
         "orders", "customer_id", "ordered_at", "30 minutes", "count(*) AS orders, sum(qty * price) AS revenue"
     )
 }
-_TOTALS = "SELECT count(*), sum(id), sum(customer_id), sum(product_id), sum(qty * price) FROM orders"
+_TOTALS = "SELECT count(*), sum(id), sum(customer_id), sum(product_id), sum(qty * price), sum({}) FROM orders"
 
 
 @dataclass
@@ -58,7 +58,9 @@ class ShopProject:
     def check(self, *, is_recomputed: bool = False) -> None:
         """The copy against SQLite, and the models against DuckDB's recompute."""
         with closing(sqlite3.connect(self.shop.path)) as source, duckdb.connect(self.warehouse, read_only=True) as copy:
-            agree("orders", {"SQLite": source.execute(_TOTALS).fetchone(), "alir": copy.execute(_TOTALS).fetchall()[0]})
+            theirs = source.execute(_TOTALS.format("CAST(strftime('%s', ordered_at) AS INTEGER)")).fetchone()
+            ours = copy.execute(_TOTALS.format("CAST(epoch(ordered_at) AS BIGINT)")).fetchall()[0]
+        agree("orders", {"SQLite": theirs, "alir": ours})
         if not is_recomputed:
             self.recompute()
         same_tables(self.models, self.warehouse, self.folder / plain.PLAIN)

@@ -30,7 +30,7 @@ FROM generate_series({{first}}::int8, {{last}}) id,
     LATERAL (SELECT (id * 2654435761 % 2147483647) * (id * 40503 % 2147483629) % 2147483587 AS r) scattered
 """
 _INDEXES = "ALTER TABLE orders ADD PRIMARY KEY (id); CREATE INDEX ON orders (ordered_at); ANALYZE orders"
-_TOTALS = "SELECT count(*), sum(id), sum(customer_id), sum(qty * price) FROM "
+_TOTALS = "SELECT count(*), sum(id), sum(customer_id), sum(qty), sum(extract(epoch FROM ordered_at)::int8) FROM "
 _MEMORY = {"spark.driver.memory": "4g"}
 _KINDS = ("read", "written", "shuffled")
 

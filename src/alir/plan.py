@@ -9,7 +9,7 @@ import msgspec
 
 from alir.change import Column, Columns
 
-PLANNER = 1
+PLANNER = 2
 """Raise this when the planner or these structs change. Stored plans are then made again."""
 
 VALUE = "$value"

@@ -151,3 +151,35 @@ def test_a_collation_does_not_hide_an_edit():
         case.run("INSERT INTO t VALUES ('Z')")
         case.run("UPDATE t SET s = 'z'")
         assert (case.rows("m0"), case.rows("m1")) == ([("z",)], [(["z"],)])
+
+
+@pytest.mark.parametrize("odd", ["2025-1", "2025-00", "20250-01", "2025", "", "total", "infinity"])
+@pytest.mark.parametrize("months", [2, 12])
+def test_text_that_strftime_would_not_write_hides_no_row_from_a_join(odd, months):
+    query = "SELECT m, count(*) FROM e JOIN wanted ON strftime(ts, '%Y-%m') = m GROUP BY m"
+    with harness(query, tables={"e": "ts TIMESTAMP", "wanted": "m VARCHAR"}) as case:
+        case.step(
+            "INSERT INTO e FROM range(DATE '2024-12-01', DATE '2026-03-01', INTERVAL 9 DAY);"
+            "INSERT INTO e VALUES ('20250-01-01'), ('infinity')"
+        )
+        listed = [odd, *(f"2025-{month:02}" for month in range(9 - min(months, 8), 10)), *["2026-01"] * (len(odd) > 7)]
+        case.step(f"INSERT INTO wanted SELECT unnest({listed})")
+
+
+@pytest.mark.parametrize("width", ["5 hours", "25 hours", "90 minutes", "1 day", "1 month"])
+def test_a_bucket_of_dates_keeps_its_rows_when_it_starts_within_the_day_before(width):
+    query = f"SELECT time_bucket(INTERVAL '{width}', day), median(g), count(*) FROM v GROUP BY 1"
+    with harness(query) as case:
+        case.step("INSERT INTO v (day, g) SELECT DATE '2025-02-25' + i::INTEGER, i FROM range(9) r(i)")
+        for day in range(1, 5):
+            case.step(f"INSERT INTO v (day, g) VALUES ('2025-03-0{day}', 7)")
+
+
+@pytest.mark.parametrize("selected", ["*", "id, n"])
+def test_a_left_join_that_relates_two_times_of_its_right_side_finds_the_unmatched_rows(selected):
+    on = "b BETWEEN a AND ts + INTERVAL 1 DAY AND a BETWEEN b - INTERVAL 2 DAY AND ts"
+    tables = {"l": "id INTEGER, ts TIMESTAMP", "r": "n INTEGER, a TIMESTAMP, b TIMESTAMP"}
+    with harness(f"SELECT {selected} FROM l LEFT JOIN r ON {on}", tables=tables) as case:
+        case.step("INSERT INTO l SELECT i, TIMESTAMP '2025-01-01' + to_days(i) FROM range(9) r(i)")
+        case.step("INSERT INTO r VALUES (1, '2025-01-03', '2025-01-04')")
+        assert sum(row[-1] is not None for row in case.rows()) == 7

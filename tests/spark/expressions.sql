@@ -12,7 +12,7 @@ isnan(f), isinf(f), isfinite(f), i & j, i | j, xor(i, j), greatest(i, j), least(
 
 -- comparisons
 i = j, i <> j, i < j, f > g, f = f, s < 'b', s >= 'é', i IS DISTINCT FROM j, i IS NOT DISTINCT FROM j, NOT ok
-i IN (1, 2, NULL), i NOT IN (1, j), s IN ('a', ''), i + 1 BETWEEN j AND 5, ok AND i > 0, ok OR i > 0, ok IS TRUE
+i IN (1, 2, NULL), i NOT IN (1, j), s IN ('a', ''), i + 1 BETWEEN j AND 5, ok AND i > 0, ok OR i > 0, ok IS TRUE, f IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 'nan')
 coalesce(i, j, 0), nullif(i, 1), if(ok, s, 'no'), CASE i WHEN 1 THEN 'one' WHEN j THEN 'same' END, i + NULL
 l < [1, 2], l = [1, NULL], (i, s) < (j, 'b'), {'a': i} = {'a': j}, ts - ts2 > INTERVAL 1 MONTH, greatest(l, [1])
 span = INTERVAL 30 DAY, span < INTERVAL 1 HOUR, span IN (INTERVAL 1 MONTH), day < ts, tz > ts, id > '80000000-0000-0000-0000-000000000000'
@@ -75,6 +75,7 @@ time_bucket(INTERVAL 1 DAY, ts, INTERVAL 6 HOUR), time_bucket(INTERVAL 2 DAY, ts
 list_contains(l, i), list_position(l, i), list_sort(l), list_reverse_sort(l), list_sort(list_distinct(l)), list_unique(l), list_reverse(l)
 list_transform(l, lambda x: x + i + j), list_filter(l, lambda x, p: x >= p), [[y + x + i FOR y IN l] FOR x IN l IF x > 0]
 list_sum(l), list_min(l), list_avg(l), list_count(l), array_to_string(l, '-'), range(i), generate_series(i, j), range(j, i, -2)
+array_length(l, 1), range(date_trunc('month', ts), ts2 + INTERVAL 1 YEAR, INTERVAL 5 MONTH), generate_series(ts, ts2, INTERVAL 200 DAY)
 {'a': i, 'b': {'c': s}}, {'a': {'c': ts}}.a.c, [span], {'t': ts::TIME, 'id': id}
 
 -- json
@@ -88,7 +89,7 @@ min(s), max(f), min(ts), max(tz), min(l), max((i, s))::VARCHAR, max(ts - ts2), m
 stddev(g), var_pop(g), corr(g, i), covar_samp(g, i), regr_slope(g, i), regr_intercept(g, i)
 median(i), median(d), median(g), median(s), median(ts), median(day), quantile_cont(d, 0.3), quantile_cont(d::DECIMAL(38,2), 0.3), quantile_disc(i, 0.5), quantile_cont(i, [0.1, 0.9])
 list(i ORDER BY k), list(s ORDER BY s DESC NULLS FIRST), list(DISTINCT i ORDER BY i), list(k ORDER BY ok DESC, s, k) FILTER (k > 2)
-string_agg(s, '|' ORDER BY k DESC), string_agg(DISTINCT n ORDER BY n), arg_max(s, k), arg_min(i, k), arg_max_null(s, k)
+string_agg(s, '|' ORDER BY k DESC), string_agg(DISTINCT n ORDER BY n), mode() WITHIN GROUP (ORDER BY j), mode(j ORDER BY s, k), arg_max(s, k), arg_min(i, k), arg_max_null(s, k)
 first(i ORDER BY k), last(s ORDER BY k), any_value(s ORDER BY k DESC), first(k ORDER BY s DESC, k), first(k ORDER BY i NULLS FIRST, k)
 
 -- window functions

@@ -65,6 +65,15 @@ def test_identical_rows_a_wider_number_and_a_bad_value(lake, twin, postgres):
     assert 'column "code": "four"' in same(lake, twin, "t")["error"]
 
 
+def test_an_infinite_time_is_a_bad_value(lake, postgres):
+    postgres.execute("CREATE TABLE t AS VALUES (1, date '9999-12-31'), (2, 'infinity')")
+    lake.settings(f'[sources.t]\nurl = "{postgres.url}"\non_error = "quarantine"')
+    lake.run()
+    assert [row[0] for row in lake.rows("t")] == [1]
+    ((reason,),) = lake.sql("SELECT reason FROM t__rejected")
+    assert reason.startswith('column "column2": "out of range on Spark: infinity"')
+
+
 @pytest.mark.parametrize("origin", ['table = "orders"', 'query = "SELECT * FROM orders"\ncursor = "at"'])
 def test_parts_are_read_side_by_side_in_one_snapshot(lake, postgres, monkeypatch, origin):
     postgres.execute(ORDERS.format(2000) + "UPDATE orders SET at = NULL WHERE id = 5")

@@ -48,6 +48,16 @@ def test_small_files_are_merged_and_the_replaced_ones_removed(lake):
     assert not (lake.path / "warehouse/_alir/scratch").exists()
 
 
+def test_a_filter_keeps_the_zeros_and_nans_that_file_statistics_leave_out(tmp_path):
+    rounded = "SELECT round(f, 2) AS f, {'f': round(f, 2)} AS s FROM u"
+    queries = [rounded, *(f"SELECT count(*) FROM m0 WHERE {test}" for test in ("f = 0", "s.f >= 0", "f > 1e300"))]
+    with spark_harness(tmp_path, *queries, tables={"u": "f DOUBLE"}) as case:
+        case.run("INSERT INTO u VALUES (-0.001), (5.5), ('nan')")
+        assert [case.rows(f"m{place}") for place in (1, 2, 3)] == [[(1,)], [(3,)], [(1,)]]
+        with case.opened(write=False) as opened, opened.embedded() as session:
+            assert [session.count(f"{table} WHERE f > 1e300") for table in ("u", "m0")] == [1, 1]
+
+
 def test_a_large_query_runs_on_spark_unless_it_has_no_translation(lake, monkeypatch):
     lake.settings('[sources.s]\npath = "s.csv"')
     lake.write("s.csv", "n,x\n1,a\n2,b\n")

@@ -155,7 +155,9 @@ def lookup(builder: Builder, left: AnyStage, right: AnyStage, parts: Condition, 
     """For conditions beyond equal keys. `value` is a subquery on `right`; without one, this is a left join."""
     left, left_keys = builder.extend(left, [pair[0] for pair in parts.pairs])
     rest = [*parts.left, *parts.other]
-    links = band_links(rest, builder.types, builder.sql)
+    # A link within one side holds only for rows that match, and an unmatched row must be found too.
+    bands = band_links(rest, builder.types, builder.sql)
+    links = [link for link in bands if (link.known in left.names) != (link.implied in left.names)]
     texts = [builder.sql(condition) for condition in rest]
     for mine, (_, theirs) in zip(left_keys, parts.pairs, strict=True):
         texts.append(f"{sql.name(mine)} = {builder.sql(theirs)}")

@@ -14,6 +14,8 @@ _UNITS = {
     "quarter": "3 months",
 }
 _FORMATS = {"%Y": "1 year", "%Y-%m": "1 month", "%Y%m": "1 month", "%Y-%m-%d": "1 day", "%Y%m%d": "1 day"}
+_UNKNOWN = "$unknown"
+"""In the start of a bucket: the text of a time that sets no limit."""
 # More than any clock change, which can move a local midnight.
 CLOCK_SLACK = "INTERVAL 3 HOUR"
 
@@ -22,8 +24,8 @@ def time_link(known: str, implied: Column, before: str, after: str, start: str =
     """The time `implied` is at most the interval `before` ahead of `start`, and `after` past it."""
     base = f"CAST({start} AS {ZONED if implied.type == ZONED else 'TIMESTAMP'})"
     slack = CLOCK_SLACK if implied.type == ZONED else "INTERVAL 1 SECOND" if implied.type == "TIMESTAMP_NS" else ""
-    low = f"{base} - {before}" + (f" - {slack}" if slack else "")
-    high = f"{base} + {after}" + (f" + {slack}" if slack else "")
+    low = f"{base.replace(_UNKNOWN, '-infinity')} - {before}" + (f" - {slack}" if slack else "")
+    high = f"{base.replace(_UNKNOWN, 'infinity')} + {after}" + (f" + {slack}" if slack else "")
     return Link(known, implied.name, f"CAST({low} AS {implied.type})", f"CAST({high} AS {implied.type})")
 
 
@@ -65,11 +67,15 @@ def _buckets(
     elif name == "time_bucket" and len(given) == 2 and not syntax.references(given[0]):
         # On a zoned time its buckets follow UTC, so a month there may end on another local day.
         spare = f"to_days(CASE WHEN CAST({text(given[0])} AS INTERVAL) >= INTERVAL 28 DAY THEN 4 ELSE 0 END)"
-        yield given[1], f"(CAST({text(given[0])} AS INTERVAL) + {spare})", VALUE
+        cut = " + INTERVAL 1 DAY" * (type_of(node) == "DATE")  # Of a date, the bucket's start is cut to its day.
+        yield given[1], f"(CAST({text(given[0])} AS INTERVAL) + {spare}{cut})", VALUE
     elif name == "year" or (name in ("date_part", "datepart") and first == "year"):
         yield given[-1], "INTERVAL 1 YEAR", f"make_date({VALUE}, 1, 1)"
     elif name == "strftime" and (spelling := syntax.literal_text(given[-1], "STRING")) in _FORMATS:
-        yield given[0], f"INTERVAL '{_FORMATS[spelling]}'", f"strptime({VALUE}, {sql.text(spelling)})"
+        # Only text as strftime writes it sorts as its time does: '2025-1' comes after '2025-09'.
+        start = f"try_strptime({VALUE}, {sql.text(spelling)})"
+        is_written = f"strftime({start}, {sql.text(spelling)}) = {VALUE} AND year({start}) BETWEEN 1 AND 9999"
+        yield given[0], f"INTERVAL '{_FORMATS[spelling]}'", f"if({is_written}, {start}, TIMESTAMP '{_UNKNOWN}')"
 
 
 def band_links(conditions: list[Node], types: dict[str, str], text: Callable[[Node], str]) -> list[Link]:

@@ -35,11 +35,20 @@ def find_bounds(rows: Rows, relation: str, columns: Sequence[Column], row_group:
         if count and high - low > (_DAY * min(row_group, 2) if column.is_time else 2 * count + 2 * row_group):
             ranges = _clusters(rows, relation, column, low, high)
         elif column.type == "VARCHAR" and least != greatest:
-            values = rows(f"SELECT DISTINCT {sql.name(column.name)} FROM {relation} LIMIT {_MOST_RANGES + 1}")
-            ranges = [(v, v) for (v,) in values if v is not None] if len(values) <= _MOST_RANGES else ranges
+            ranges = _texts(rows, relation, column, least, greatest)
         literals = tuple((sql.typed(first, column.type), sql.typed(last, column.type)) for first, last in ranges)
         bounds[column.name] = Span(literals, nulls=count < total)
     return bounds
+
+
+def _texts(rows: Rows, relation: str, column: Column, least: str, greatest: str) -> list[tuple[str, str]]:
+    """Ends that read as dates say nothing of a longer text between them, such as the year 20250. They then do not."""
+    value = sql.name(column.name)
+    values = rows(f"SELECT DISTINCT {value} FROM {relation} LIMIT {_MOST_RANGES + 1}")
+    if len(values) <= _MOST_RANGES:
+        return [(v, v) for (v,) in values if v is not None]
+    ((has_longer,),) = rows(f"SELECT max(length({value})) > {len(greatest)} FROM {relation}")
+    return [(least, greatest + " " * has_longer)]
 
 
 def _place(column: Column, value: str) -> str:

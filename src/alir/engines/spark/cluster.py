@@ -12,6 +12,7 @@ from alir.engines.spark.failures import SparkLostError, translate_failure
 from alir.engines.spark.launch import forget_sessions, session_for
 from alir.engines.spark.store import Store
 from alir.engines.spark.translate.values import fresh
+from alir.engines.spark.types import quoted
 from alir.errors import AlirError, EngineError
 from alir.project.spark_settings import SparkSettings
 
@@ -70,7 +71,8 @@ class Cluster:
             patterns = [re.sub(r"([][{}*?\\])", r"\\\1", self._store.spark_url(path)) for path in paths]
             with self.session() as spark:
                 frame = spark.read.schema(schema).option("recursiveFileLookup", "true").parquet(*patterns)
-                self.named(frame.selectExpr("*", f"_metadata.file_name AS {FILE}") if with_file else frame, key)
+                listed = _shielded(frame) if re.search("DOUBLE|FLOAT", schema) else ["*"]
+                self.named(frame.selectExpr(*listed, *[f"_metadata.file_name AS {FILE}"] * with_file), key)
         return self._views[key]
 
     def collect(self, query: str) -> list[tuple[Any, ...]]:
@@ -121,3 +123,9 @@ class Cluster:
             for name in self._views.values():
                 self._spark.catalog.dropTempView(name)
         self._views.clear()
+
+
+def _shielded(frame: Any) -> list[str]:
+    """Its columns, with floats as expressions. Parquet's own filters hold -0.0 to be less than 0, and would drop it."""
+    names = [(quoted(name), type_) for name, type_ in frame.dtypes]
+    return [f"{name} * {type_}(1) AS {name}" if type_ in ("double", "float") else name for name, type_ in names]

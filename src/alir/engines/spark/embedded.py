@@ -52,7 +52,7 @@ def _rows(session: Session, store: Store, table: StoredTable) -> str:
     paths, types = [store.full(file.path) for file in table.files], types_of(table.columns)
     if store.is_local:
         patterns = ", ".join(sql.text(re.sub(r"([*?\[])", r"[\1]", path)) for path in paths)
-        files = f"read_parquet([{patterns}], union_by_name = true, hive_partitioning = false)"
+        files = f"read_parquet([{patterns}], union_by_name = true, can_have_nan = true, hive_partitioning = false)"
     else:
         import pyarrow
         from pyarrow import dataset

@@ -74,6 +74,7 @@ def aggregate(node: Node, scope: Scope, over: str = "") -> Value:
         call = replace(scope.call(node, [scope(children[0])]), name=name)
     else:
         call = scope.call(node, scope.all(children))
+    call = replace(call, type=call[0].type) if call.name in ("min", "max") else call  # A sort key is a row here.
     distinct = node.get("distinct") or node.get("aggregate_type") == "DISTINCT"
     if not (orders or node.get("orders")) and scope.arrival:
         if distinct and call.name in _IN_ORDER:

@@ -70,14 +70,15 @@ class Scope:
         kind = node["type"]
         if kind == "OPERATOR_TRY":
             return replace(self, trying=True)(node["children"][0])
-        first, *others = values = self.all(node["children"])
+        values = self.all(node["children"])
         if kind in _TESTS:
-            return Value(_TESTS[kind].format(first), BOOLEAN)
+            return Value(_TESTS[kind].format(values[0]), BOOLEAN)
         if kind == "OPERATOR_COALESCE":
             return Value(f"coalesce({', '.join(map(str, values))})", Type.read(node["return_type"]))
         if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
-            listed = ", ".join(map(match_key, others))
-            return Value(f"({match_key(first)} {'NOT ' * ('NOT' in kind)}IN ({listed}))", BOOLEAN)
+            # A long list becomes a Java set, in which -0.0 is not 0.
+            key, *keys = (f"{value} + 0" if value.type.kind == "float" else match_key(value) for value in values)
+            return Value(f"({key} {'NOT ' * ('NOT' in kind)}IN ({', '.join(keys)}))", BOOLEAN)
         raise UntranslatableError(f"the operator {kind}")
 
     def _function(self, node: Node) -> Value:
@@ -100,6 +101,10 @@ class Scope:
             return cast(call[0], call.type, self.zone, trying=(self.trying and is_whole) or call.data["try_cast"])
         if operator := operator_of(node["type"]):
             return Value(compare(call[0], operator, call[1]), BOOLEAN)
+        if name == "create_sort_key" and all(way.constant == "ASC NULLS LAST" for way in call.args[1::2]):
+            parts = call.args[::2]  # A row sorts that way too.
+            row = Type("TUPLE", fields=tuple((f"e{place}", part.type) for place, part in enumerate(parts)))
+            return invoke(replace(call, name="row", args=parts, type=row))
         if name == "__between":
             low, high = ("<" + "=" * call.data[f"{end}_inclusive"] for end in ("lower", "upper"))
             between = sharing(lambda v: f"({compare(call[1], low, v)} AND {compare(v, high, call[2])})", call[0])

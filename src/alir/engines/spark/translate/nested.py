@@ -9,6 +9,7 @@ _ANY = r"\w+"
 define("list_value list_pack unpivot_list", ".*", lambda c: f"array({', '.join(map(str, c.args))})")
 define("struct_pack row", ".+", lambda c: f"struct({', '.join(map(str, c.args))})")
 define("len length array_length char_length", "list", "size({0})")
+define("array_length", "list int", "IF({1} = 1, size({0}), raise_error('Spark has array_length for dimension 1 only'))")
 define("repeat", "list int", "flatten(array_repeat({0}, int({1})))")
 define("||", "list list", "concat({0}, {1})")
 define("flatten", "list", lambda c: "flatten(" + each(c[0], lambda item: f"{item} IS NOT NULL", "filter") + ")")
@@ -75,11 +76,22 @@ def series(call: Call) -> str:
     if call[0].type.kind == "stamp":
         months, days, count = call.constant(2)
         if months:
-            raise call.refused("a step of months")
+            return _months(call, months, bool(days or count))
         steps = _series(call.name, micros(call[0]), micros(call[1]), f"({days * DAY + count}L)")
         return each(Value(steps, call.type), lambda item: at(item.sql).sql)
     start, end, step = [*(["0L"] if len(call.args) == 1 else []), *map(str, call.args), "1L"][:3]
     return _series(call.name, start, end, step)
+
+
+def _months(call: Call, months: int, has_more: bool) -> str:
+    """DuckDB steps from the last result, so after a short month it stays on a lower day. Spark would not."""
+    if has_more or months < 0:
+        raise call.refused("this step")
+    start, end = call.args[:2]
+    last = at(f"{micros(end)} - 1") if call.name == "range" else end
+    uneven = "raise_error('on Spark, a series of months must start on one of the days 1 to 28')"
+    steps = f"sequence({start}, {last}, make_ym_interval(0, {months}))"
+    return f"CASE WHEN {last} < {start} THEN array() WHEN day({start}) > 28 THEN {uneven} ELSE {steps} END"
 
 
 def _series(name: str, start: str, end: str, step: str) -> str:

@@ -53,8 +53,7 @@ class JdbcLink(PostgresLink):
     def wire(self, field: Field, origin: Origin, expected: str | None) -> Wire:
         self._origin = origin
         if field.native in _AS_TEXT:
-            in_utc = f"({field.sql} AT TIME ZONE 'UTC')::text || 'Z'" if field.native == "timestamptz" else None
-            return Wire((in_utc or f"{field.sql}::text",), Raw(field.name, "{0}", declared=field.type))
+            return Wire((self._time_text(field),), Raw(field.name, "{0}", declared=field.type))
         if field.native == "interval":
             parts = (f"CAST(split_part({{0}}, ' ', {place}) AS {type_})" for place, type_ in enumerate(_PARTS, 1))
             value = "(to_months({}) + to_days({}) + to_microseconds({}))".format(*parts)
@@ -62,6 +61,16 @@ class JdbcLink(PostgresLink):
         if field.type in ("UUID", "JSON", "TIME"):  # Spark holds these as the text that PostgreSQL writes.
             return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", field.type))
         return super().wire(field, origin, expected)
+
+    def _time_text(self, field: Field) -> str:
+        """What Delta cannot hold comes as text that is no time, and so is reported or quarantined as a bad value."""
+        if fold(field.name) in map(fold, self._settings.columns):
+            return f"{field.sql}::text"
+        usual = (
+            f"({field.sql} AT TIME ZONE 'UTC')::text || 'Z'" if field.native == "timestamptz" else f"{field.sql}::text"
+        )
+        is_usual = f"{field.sql} >= '0001-01-01 00:00Z' AND {field.sql} <= '9999-12-31 23:59:59.999999Z'"
+        return f"CASE WHEN {is_usual} THEN {usual} ELSE 'out of range on Spark: ' || {field.sql}::text END"
 
     @contextmanager
     def stream(self, wires: Sequence[Wire], sources: Sequence[str]) -> Iterator[str]:
