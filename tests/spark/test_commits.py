@@ -71,6 +71,15 @@ def test_what_another_tool_wrote_is_taken_back_and_a_lost_log_is_written_anew(la
     assert as_delta(lake) == [1, 1]
 
 
+def test_a_lost_file_fails_the_queries_of_its_own_table_alone(lake):
+    lake.settings("")
+    commit(lake.path, 1)
+    lake.files("a").pop().unlink()
+    assert lake.rows("b") == [(1,)]
+    with pytest.raises(AlirError, match="--full-refresh"):
+        lake.sql("SELECT count(*) FROM a")
+
+
 def test_on_a_disk_runs_take_turns(lake):
     lake.settings("")
     with open_warehouse(load_project(lake.path), write=True, wait=0), pytest.raises(AlirError, match="is locked by"):

@@ -129,6 +129,12 @@ def test_what_fails_in_duckdb_fails_on_spark(tmp_path, expression):
     assert "\n" not in str(failure.value)
 
 
+def test_a_filter_on_lists_leaves_out_no_file(tmp_path):
+    with engines(tmp_path) as both:
+        expected, found = both("SELECT k FROM x WHERE l IN ([1, NULL], [1, 2])")
+    assert list(found.values()) == list(expected.values()) == [["0", "5"]]
+
+
 def test_text_that_only_duckdb_can_read_is_an_error_and_never_null(tmp_path):
     with engines(tmp_path) as both, pytest.raises(EngineError, match='"0x12" cannot be read as INTEGER on Spark'):
         both("SELECT k, TRY_CAST('0x' || n AS INTEGER) FROM x WHERE k = 0")

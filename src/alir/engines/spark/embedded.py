@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from alir import sql
-from alir.change import RESERVED, Column, Columns, column_list, no_rows
+from alir.change import ARRIVAL, RESERVED, Column, Columns, column_list, no_rows
 from alir.engines.duckdb.connect import in_memory
 from alir.engines.duckdb.session import ROW_GROUP, Session
 from alir.engines.spark.store import Store
@@ -17,6 +17,7 @@ from alir.engines.spark.tables import DataFile, StoredTable, describe_files
 from alir.engines.spark.translate import types_of
 from alir.engines.spark.types import Type
 from alir.engines.warehouse import view_of
+from alir.errors import EngineError
 from alir.project.load import Project
 
 _SPELLINGS = {"STRING": "VARCHAR", "BINARY": "BLOB", "TIMESTAMP": "TIMESTAMPTZ", "TIMESTAMP_NTZ": "TIMESTAMP"}
@@ -36,7 +37,12 @@ def embedded(project: Project, store: Store, tables: Iterable[StoredTable]) -> I
 
 
 def attach(session: Session, store: Store, table: StoredTable) -> None:
-    session.execute(f"CREATE VIEW {table.sql} AS {_rows(session, store, table)}")
+    try:
+        session.execute(f"CREATE VIEW {table.sql} AS {_rows(session, store, table)}")
+    except EngineError as error:  # The other tables can still be read.
+        problem = sql.text(f"{table.sql} cannot be read ({error}). Run again with --full-refresh and its name.")
+        nothing = no_rows(table.columns).removesuffix(" LIMIT 0")
+        session.execute(f"CREATE VIEW {table.sql} AS {nothing} WHERE error({problem}) IS NULL")
     show_copy(session, table)
 
 
@@ -52,7 +58,10 @@ def _rows(session: Session, store: Store, table: StoredTable) -> str:
     paths, types = [store.full(file.path) for file in table.files], types_of(table.columns)
     if store.is_local:
         patterns = ", ".join(sql.text(re.sub(r"([*?\[])", r"[\1]", path)) for path in paths)
-        files = f"read_parquet([{patterns}], union_by_name = true, can_have_nan = true, hive_partitioning = false)"
+        # The files of a first load have no arrival watermarks. Looking into every file is slow, so only then.
+        is_mixed = any(column.name == ARRIVAL for column in table.columns)
+        options = f"union_by_name = {is_mixed}, can_have_nan = true, hive_partitioning = false"
+        files = f"read_parquet([{patterns}], {options})"
     else:
         import pyarrow
         from pyarrow import dataset

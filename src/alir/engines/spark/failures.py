@@ -24,7 +24,7 @@ _ADVICE = {
     r"S3AFileSystem not found": "Give Spark the jars of hadoop-aws, as with spark.jars.packages under conf.",
     r"FILE_NOT_EXIST|PATH_NOT_FOUND": (
         "Every executor must see the warehouse under the same path, and only alir may remove its files. "
-        "If another run did so, run again."
+        "If another run did so, run again; otherwise use --full-refresh."
     ),
 }
 

@@ -104,17 +104,16 @@ class Journal:
         new = replace(new, retired=retired | dict.fromkeys(sorted(old.paths - new.paths), now))
         # Listed before the commit: whichever run wrote these began before it too, and so can never commit.
         needed = new.paths.union(new.retired)
-        garbage = [
-            path
-            for path in self._store.sizes()
-            if path not in needed
-            and (path.endswith(".draft") or ((batch := BATCH.match(path)) and self._run not in batch[0]))
-        ]
+        garbage = [path for path in self._store.sizes() if path not in needed and self._is_left_over(path)]
         self._store.make_durable(new.paths - old.paths)
         before, after = old.public, new.public
         self._move(new, {folder for folder in before | after if before.get(folder) != after.get(folder)})
         self._store.remove(garbage)
         self._store.remove(_path(number) for number in self._numbers() if number <= self._number - _KEPT)
+
+    def _is_left_over(self, path: str) -> bool:
+        batch = BATCH.match(path)
+        return self._run not in batch[0] if batch else path.startswith(f"{RESERVED}/") and path.endswith(".draft")
 
     def _move(self, new: Manifest, folders: set[str]) -> None:
         if folders:

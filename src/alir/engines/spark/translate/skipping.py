@@ -28,7 +28,7 @@ def test_for(node: Node, values: Sequence[Value]) -> Test:
         return _unknown
     if kind == "OPERATOR_IS_NULL":
         return lambda extents: column not in extents or extents[column][2] > 0
-    if None in constants[1:]:
+    if not all(isinstance(constant, int | str) for constant in constants[1:]):
         return _unknown
     if operator in _FLIPPED:
         return _compared(column, operator, constants[1])
