@@ -5,9 +5,12 @@ import os
 import subprocess
 from collections import Counter
 
+import pytest
+
 from alir.engines.spark.launch import jdbc_driver
 from tests.servers import HOST
 from tests.spark.cluster import JAVA_OPTIONS, LOOPBACK, connect_server, events, kill, standalone, wait_until
+from tests.spark.support import EVERYTHING
 from tests.support import ALIR
 
 TOTALS = "SELECT id % 5 AS k, count(*) AS n, sum(qty) AS qty FROM orders GROUP BY 1"
@@ -76,6 +79,7 @@ def test_both_executors_work_and_killing_a_worker_and_then_the_driver_loses_noth
         check(lake, postgres)
 
 
+@pytest.mark.skipif(not EVERYTHING, reason="it takes a minute and a half; `make test-spark` runs it")
 def test_spark_connect_needs_no_java_here(lake, postgres, tmp_path):
     postgres.execute(f"CREATE TABLE orders (id int PRIMARY KEY, qty int); {MORE.format(1, 12)}")
     lake.model("totals", TOTALS)

@@ -119,3 +119,10 @@ def test_what_delta_cannot_hold_stops_the_source(lake, value, words):
     pq.write_table(pa.table({"t": value}), lake.path / "s.parquet")
     assert words in lake.pipeline.run().sources["s"].error
     assert not (lake.path / "warehouse/s").exists()
+
+
+def test_nanoseconds_load_once_they_are_given_a_type(lake):
+    lake.settings('[sources.s]\npath = "s.parquet"\ncolumns = { t = "TIMESTAMP" }')
+    pq.write_table(pa.table({"t": pa.array([1000], pa.timestamp("ns"))}), lake.path / "s.parquet")
+    lake.run()
+    assert lake.sql("SELECT epoch_us(t) FROM s") == [(1,)]

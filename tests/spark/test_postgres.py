@@ -92,6 +92,24 @@ def test_parts_are_read_side_by_side_in_one_snapshot(lake, postgres, monkeypatch
     assert lake.sql("SELECT count(*), count(DISTINCT id), max(qty) FROM orders") == [(2000, 2000, 6)]
 
 
+def test_parts_do_not_overlap_where_the_clocks_go_back(lake, postgres):
+    postgres.execute(
+        "CREATE TABLE t AS SELECT timestamp '2025-10-26' + i * interval '1 minute' AS at FROM generate_series(1, 120) i"
+    )
+    source = f'[sources.t]\nurl = "{postgres.url}"\nquery = "SELECT * FROM t"\ncursor = "at"'
+    lake.settings(f'timezone = "Europe/London"\n{source}', file_rows=30)
+    assert lake.run().sources["t"].inserted == 120
+
+
+def test_a_type_that_delta_lacks_is_named_and_can_be_loaded_as_text(lake, postgres):
+    postgres.execute("CREATE TABLE t AS SELECT timetz '10:00+07' AS at")
+    lake.settings(f'[sources.t]\nurl = "{postgres.url}"')
+    assert 'the column "at", of the type TIME WITH TIME ZONE,' in lake.pipeline.run().sources["t"].error
+    lake.settings(f'[sources.t]\nurl = "{postgres.url}"\ncolumns = {{ at = "VARCHAR" }}')
+    lake.run()
+    assert lake.rows("t") == [("10:00:00+07",)]
+
+
 def test_a_password_reaches_the_executors_and_no_message(lake, postgres):
     postgres.execute(
         f"CREATE ROLE reader_{postgres.name} LOGIN PASSWORD 's3cr@t word'; CREATE VIEW v AS SELECT 1 / (i - 2) AS n "

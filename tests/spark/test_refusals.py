@@ -68,3 +68,23 @@ def test_the_warehouse_of_the_other_engine_is_left_alone(lake):
     lake.settings('warehouse = "warehouse.duckdb"')
     with pytest.raises(AlirError, match="is a file, but"):
         lake.pipeline.run()
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("PIVOT s ON a USING count(*)", "PIVOT"),
+        ("FROM s USING SAMPLE 1", "SAMPLE"),
+        ("FROM s POSITIONAL JOIN s t", "POSITIONAL JOIN"),
+        ("FROM s, read_csv('{}/s.csv') t", "read_csv"),
+        ("SELECT MAP([a], [b]) AS m FROM s", "MAP"),
+        ("SELECT count(*) OVER (ORDER BY a GROUPS 1 PRECEDING) FROM s", "GROUPS"),
+    ],
+)
+def test_each_documented_gap_is_refused_by_name(lake, query, words):
+    lake.settings(SOURCE)
+    lake.write("s.csv", "a,b\nx,y\n")
+    lake.model("m", query.format(lake.path))
+    with pytest.raises(ProjectError, match=f"models/m.sql: .*{words}.* cannot be carried over"):
+        lake.pipeline.run()
+    assert not (lake.path / "warehouse").exists()

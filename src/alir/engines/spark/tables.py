@@ -1,16 +1,17 @@
 """A stored table is a list of Parquet files, each with its statistics. These structs are the stored format."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 from pyarrow import parquet
 
-from alir.change import RESERVED, Columns
+from alir.change import RESERVED, Column, Columns
 from alir.engines.spark.store import Store
 from alir.engines.spark.translate import types_of
-from alir.engines.spark.types import quoted
+from alir.engines.spark.types import UntranslatableError, quoted
+from alir.errors import SourceError
 
 PRIVATE = f"{RESERVED}/tables"
 SCRATCH = f"{RESERVED}/scratch"
@@ -69,6 +70,17 @@ def folder_for(name: str) -> str:
 
 def schema_of(columns: Columns) -> str:
     return ", ".join(f"{quoted(c.name)} {type_.spark}" for c, type_ in zip(columns, types_of(columns), strict=True))
+
+
+def check_types(columns: Sequence[Column]) -> None:
+    """For those of a source."""
+    try:
+        types_of(columns)
+    except UntranslatableError as error:
+        raise SourceError(
+            f"{error}.\n  Nothing was loaded from this source. Give it another type, such as TIMESTAMP or VARCHAR, "
+            "with the setting columns."
+        ) from None
 
 
 def describe_files(store: Store, sizes: dict[str, int], columns: Columns) -> list[DataFile]:

@@ -95,4 +95,4 @@ class Type:
 
 
 BOOLEAN, BIGINT, DOUBLE, TEXT = Type("BOOLEAN"), Type("BIGINT"), Type("DOUBLE"), Type("VARCHAR")
-DATE, STAMP = Type("DATE"), Type("TIMESTAMP")
+STAMP = Type("TIMESTAMP")

@@ -43,11 +43,13 @@ def bind(session: Session, query: str) -> Node:
         session.execute(SAFE_PLANS)
     document = json.loads(text.replace('"value":NAN', '"value":NaN'))
     if document["error"]:
-        if re.search(r"(?i)serializ|Cannot prepare|MULTI", document["error_message"]):
-            raise UntranslatableError(f"this query ({document['error_message']})")
-        raise EngineError(document["error_message"])
-    if len(document["plans"]) != 1:
-        raise UntranslatableError("a PIVOT without an IN list")
+        problem = document["error_message"]
+        if "MULTI" in problem:
+            raise UntranslatableError("a PIVOT without an IN list")
+        if re.search(r"(?i)serializ|Cannot prepare", problem):
+            reader = re.search(r"(?i)\b(read_\w+|\w+_scan)\s*\(", query)
+            raise UntranslatableError(f"the table function {reader[1]}" if reader else f"this query ({problem})")
+        raise EngineError(problem)
     plan: Node = document["plans"][0]
     return plan
 

@@ -76,7 +76,3 @@ def typed(expression: str, type_: Type) -> Value:
         outside = f"raise_error('a value is out of range for {type_}')"
         return Value(sharing(lambda v: f"IF({v} < 0 OR {v} >= {limit}BD, {outside}, {v})", value), type_)
     return value
-
-
-def names_defined() -> set[str]:
-    return set(_functions)

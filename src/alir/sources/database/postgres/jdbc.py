@@ -13,7 +13,7 @@ from urllib.parse import quote
 from alir.change import Column
 from alir.drivers.urls import CONNECT_SECONDS, address
 from alir.engines.spark.session import SparkSession
-from alir.engines.spark.tables import schema_of
+from alir.engines.spark.tables import check_types, schema_of
 from alir.errors import EngineError, SourceError
 from alir.project.database_settings import DatabaseSettings
 from alir.sources.coercion.casts import Raw
@@ -52,6 +52,8 @@ class JdbcLink(PostgresLink):
 
     def wire(self, field: Field, origin: Origin, expected: str | None) -> Wire:
         self._origin = origin
+        if not self._is_retyped(field):
+            check_types([Column(field.name, field.type or "VARCHAR")])
         if field.native in _AS_TEXT:
             return Wire((self._time_text(field),), Raw(field.name, "{0}", declared=field.type))
         if field.native == "interval":
@@ -62,9 +64,12 @@ class JdbcLink(PostgresLink):
             return Wire((f"{field.sql}::text",), Raw(field.name, "{0}", field.type))
         return super().wire(field, origin, expected)
 
+    def _is_retyped(self, field: Field) -> bool:
+        return fold(field.name) in map(fold, self._settings.columns)
+
     def _time_text(self, field: Field) -> str:
         """What Delta cannot hold comes as text that is no time, and so is reported or quarantined as a bad value."""
-        if fold(field.name) in map(fold, self._settings.columns):
+        if self._is_retyped(field):
             return f"{field.sql}::text"
         usual = (
             f"({field.sql} AT TIME ZONE 'UTC')::text || 'Z'" if field.native == "timestamptz" else f"{field.sql}::text"
@@ -137,7 +142,9 @@ class JdbcLink(PostgresLink):
         rows, low, high = self.rows(f"SELECT count(*), {listed} FROM {source}")[0]
         count = self._count(rows) if low is not None else 1
         cuts = sorted({low + (high - low) * part // count for part in range(1, count)})
-        conditions = _between([str(cut) if is_number else f"to_timestamp({cut})::{along.native}" for cut in cuts])
+        # Cuts must rise, which those of a local clock need not.
+        time = "to_timestamp({})" if along.native == "timestamptz" else "(to_timestamp({}) AT TIME ZONE 'UTC')"
+        conditions = _between([str(cut) if is_number else f"{time.format(cut)}::{along.native}" for cut in cuts])
         return along.sql, [*conditions, "along IS NULL"] if cuts and not along.required else conditions
 
     def _count(self, rows: int) -> int:

@@ -9,7 +9,7 @@ from alir.change import Columns
 from alir.engines.duckdb.warehouse import DuckDBWarehouse
 from alir.engines.spark.embedded import embedded, export
 from alir.engines.spark.store import Store
-from alir.engines.spark.tables import DataFile, StoredTable
+from alir.engines.spark.tables import DataFile, StoredTable, check_types
 from alir.errors import AlirError
 from alir.project.file_settings import FileSettings
 from alir.project.load import Project
@@ -67,6 +67,7 @@ def perform(task: Task) -> Outcome:
         with reading_for(task, outcome) as reading:
             outcome.result = result = getattr(source, task.action)(reading)
             if isinstance(result, Load):
+                check_types(result.columns)
                 outcome.entries = source.entries if task.share else {}
                 _keep_load(task, reading, outcome, result)
             elif isinstance(result, Comparison) and result.difference:
