@@ -74,7 +74,8 @@ def test_windows_are_the_same_on_both_engines(tmp_path, shape, settings):
     tables = [f"m{index}{kind}" for index in range(len(queries)) for kind in ("", "__late")[: 1 + bool(settings)]]
     with harness(*queries, **options) as duck, spark_harness(tmp_path, *queries, **options) as spark:
         for batch in range(3 + EVERYTHING):
-            script = windows.insert(windows.new_events(rng, 100 * batch, 15 * batch - 30))
+            early = {100 * batch + 99: (1, "1969-12-31 23:59:15", 1)}  # In a window of every shape, and soon late.
+            script = windows.insert(windows.new_events(rng, 100 * batch, 15 * batch - 30) | early)
             script += "" if settings else f"; DELETE FROM e WHERE id % 5 = {batch} AND id < {100 * batch}"
             duck.run(script)
             spark.run(script)
