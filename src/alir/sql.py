@@ -1,5 +1,6 @@
 """Quoting for the engine's SQL. No name or value reaches a statement any other way."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 
@@ -15,6 +16,11 @@ def names(identifiers: Iterable[str], alias: str = "") -> str:
 def text(value: str) -> str:
     quoted = "'" + value.replace("'", "''") + "'"
     return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
+
+
+def path_list(paths: Iterable[object]) -> str:
+    """For the engine's readers, which take every path as a pattern."""
+    return "[" + ", ".join(text(re.sub(r"([*?\[])", r"[\1]", str(path))) for path in paths) + "]"
 
 
 def typed(value: str | None, type_: str) -> str:

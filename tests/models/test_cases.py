@@ -15,16 +15,19 @@ CASES = [
 ]
 
 
+def follow(case, batches, rules, has_choice):
+    for script in batches:
+        if has_choice:
+            case.run(script)
+            case.verify()
+        else:
+            case.step(script)
+    case.verify()
+    (plan,) = case.plans()
+    assert rules_of(plan) == rules, [stage.reason for stage in plan.stages]
+
+
 @pytest.mark.parametrize(("query", "rules", "has_choice"), CASES)
 def test_a_model_equals_its_query_after_every_batch(query, rules, has_choice):
-    seed = zlib.crc32(query.encode())
     with harness(query) as case:
-        for script in random_batches(seed, count=5):
-            if has_choice:
-                case.run(script)
-                case.verify()
-            else:
-                case.step(script)
-        case.verify()
-        (plan,) = case.plans()
-    assert rules_of(plan) == rules, [stage.reason for stage in plan.stages]
+        follow(case, random_batches(zlib.crc32(query.encode()), count=5), rules, has_choice)

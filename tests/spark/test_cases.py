@@ -7,8 +7,8 @@ import pytest
 
 from alir.errors import ProjectError
 from tests.models import test_windows as windows
-from tests.models.harness import harness, random_batches, rules_of
-from tests.models.test_cases import CASES
+from tests.models.harness import harness, random_batches
+from tests.models.test_cases import CASES, follow
 from tests.spark.harness import spark_harness
 from tests.spark.support import EVERYTHING
 
@@ -39,14 +39,7 @@ def test_the_gaps_and_the_slice_name_real_cases():
 def test_a_model_on_spark_equals_its_query_on_duckdb_after_every_batch(tmp_path, query, rules, has_choice):
     seed = zlib.crc32(query.encode())
     with spark_harness(tmp_path, query, file_rows=None if seed % 4 else 3) as case:
-        for script in random_batches(seed, count=3 if EVERYTHING else 2):
-            if has_choice:
-                case.run(script)
-                case.verify()
-            else:
-                case.step(script)
-        case.verify()
-        assert rules_of(case.plans()[0]) == rules
+        follow(case, random_batches(seed, count=3 if EVERYTHING else 2), rules, has_choice)
 
 
 def test_exactly_the_known_gaps_are_refused_and_nothing_is_written(tmp_path):

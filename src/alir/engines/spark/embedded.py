@@ -1,7 +1,6 @@
 """Stored tables as an embedded DuckDB reads and writes them: for an executor's task, and for rows on their way out."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -57,11 +56,10 @@ def _rows(session: Session, store: Store, table: StoredTable) -> str:
         return no_rows(table.columns)
     paths, types = [store.full(file.path) for file in table.files], types_of(table.columns)
     if store.is_local:
-        patterns = ", ".join(sql.text(re.sub(r"([*?\[])", r"[\1]", path)) for path in paths)
         # The files of a first load have no arrival watermarks. Looking into every file is slow, so only then.
         is_mixed = any(column.name == ARRIVAL for column in table.columns)
         options = f"union_by_name = {is_mixed}, can_have_nan = true, hive_partitioning = false"
-        files = f"read_parquet([{patterns}], {options})"
+        files = f"read_parquet({sql.path_list(paths)}, {options})"
     else:
         import pyarrow
         from pyarrow import dataset

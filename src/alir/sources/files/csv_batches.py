@@ -8,7 +8,7 @@ from alir import sql
 from alir.sources.files.layout import Layout
 from alir.sources.text.batch import LINE, MOST_RECORD, PART, PROBLEM, RAW, Batch, Cell
 from alir.sources.text.form import matches
-from alir.sources.text.spool import EXTRA, Spool, path_list
+from alir.sources.text.spool import EXTRA, Spool
 
 _QUOTED = '"(?:[^"]|"")*"'
 
@@ -17,7 +17,8 @@ def bulk_batch(layout: Layout, paths: Sequence[Path], per_file: str, *, header: 
     """Through the engine's own reader, which fails on anything irregular. `per_file` gives PART and EXTRA."""
     columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(layout.names)))
     rows = (
-        f"read_csv({path_list(paths)}, auto_detect = false, header = {header}, delim = {sql.text(layout.delimiter)}, "
+        f"read_csv({sql.path_list(paths)}, auto_detect = false, "
+        f"header = {header}, delim = {sql.text(layout.delimiter)}, "
         f"quote = '\"', escape = '\"', strict_mode = true, allow_quoted_nulls = false, compression = 'none', "
         f"hive_partitioning = false, columns = {{{columns}}})"
     )

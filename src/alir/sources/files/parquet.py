@@ -9,11 +9,10 @@ from alir.engines.duckdb.session import Session
 from alir.engines.duckdb.types import storable
 from alir.errors import EngineError, SourceError
 from alir.sources.text.batch import LINE, PROBLEM, RAW, Batch, Cell, distinct_names
-from alir.sources.text.spool import path_list
 
 
 def _reader(paths: Sequence[Path]) -> str:
-    return f"read_parquet({path_list(paths)}, hive_partitioning = false)"
+    return f"read_parquet({sql.path_list(paths)}, hive_partitioning = false)"
 
 
 def parquet_columns(session: Session, name: str, path: Path) -> Columns:

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from alir import sql
 from alir.change import Columns
 from alir.engines.duckdb.session import Session
 from alir.errors import SourceError
-from alir.sources.text.spool import path_list
 
 
 def exact_copy(session: Session, name: str, path: Path, columns: Columns, new: Callable[[], Path]) -> Path | None:
     """The file with such columns in types that the engine reads exactly. None if it has no need of that."""
     if not any(re.search("DOUBLE|TIMESTAMP", column.type) for column in columns):
         return None
-    if not session.count(f"parquet_schema({path_list([path])}) WHERE type = 'INT96' OR precision > 38"):
+    if not session.count(f"parquet_schema({sql.path_list([path])}) WHERE type = 'INT96' OR precision > 38"):
         return None
     import pyarrow as pa
 

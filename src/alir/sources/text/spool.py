@@ -53,11 +53,6 @@ def workspace(reading: Reading) -> Iterator[Workspace]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def path_list(paths: Sequence[Path]) -> str:
-    """For the engine's readers, which take every path as a pattern."""
-    return "[" + ", ".join(sql.text(re.sub(r"([*?\[])", r"[\1]", str(path))) for path in paths) + "]"
-
-
 class Spool:
     """Records with their places."""
 
@@ -93,7 +88,7 @@ class Spool:
     def sql(self) -> str:
         return (
             f"(SELECT part AS {PART}, unnest(lines) AS {LINE}, unnest(records) AS {RAW}, "
-            f"unnest(problems) AS {PROBLEM}, extra AS {EXTRA} FROM read_json({path_list([self._path])}, "
+            f"unnest(problems) AS {PROBLEM}, extra AS {EXTRA} FROM read_json({sql.path_list([self._path])}, "
             f"format = 'newline_delimited', columns = {_FIELDS}, hive_partitioning = false, "
             f"maximum_object_size = {max(self._longest + 1024, 2**22)}))"
         )
