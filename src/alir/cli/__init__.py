@@ -12,7 +12,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda _number, _frame: os._exit(1))
     # Collecting garbage during the imports and at exit would take a tenth of a routine run.
-    gc.set_threshold(50_000)
+    gc.set_threshold(250_000)
     for stream in ("stdout", "stderr"):
         if getattr(sys, stream) is None:  # The caller closed it.
             setattr(sys, stream, open(os.devnull, "w"))  # noqa: SIM115

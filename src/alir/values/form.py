@@ -68,6 +68,12 @@ def matches(value: str, pattern: str) -> str:
     return f"regexp_full_match({value}, {sql.text(pattern)})"
 
 
+def when_as_printed(text: str, type_: str, *also: str) -> str:
+    """A branch of a CASE, for a value that is written as the engine prints it. That is quicker than a pattern."""
+    cast = f"TRY_CAST({text} AS {type_})"
+    return f"WHEN {sql.all_of([*also, f'CAST({cast} AS VARCHAR) = {text}'])} THEN {cast} "
+
+
 def let(name: str, value: str, body: str) -> str:
     """`body`, in which `name` stands for `value`. The engine would compute a repeated expression each time."""
     return f"list_transform([{value}], lambda {name}: {body})[1]"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from alir.core import sql
-from alir.values.form import Form, let, matches
+from alir.values.form import Form, let, matches, when_as_printed
 from alir.values.schema import decimal_shape
 
 LONG_FRACTION = 9
@@ -159,6 +159,8 @@ def _plain(form: Form, text: str, mark: str | None, from_text: bool) -> str:
         )
     fraction = f"[0-9]{{1,{exact[1]}}}0*" if exact[1] else "0+"
     fits = f"WHEN {matches(text, whole + (f'(?:[{mark}]{fraction})?' if mark else ''))} THEN {cast}"
+    if from_text and form.type == "BIGINT":
+        fits = when_as_printed(text, form.type) + fits
     if form.declared or not from_text:
         fits += f" WHEN {matches(text, number + _EXPONENT)} AND {_same_digits(text, cast)} THEN {cast}"
     return f"CASE {fits} END"

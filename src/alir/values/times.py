@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from alir.core import sql
 from alir.core.change import ZONED
 from alir.project.source_settings import SourceSettings
-from alir.values.form import Form, let, matches
+from alir.values.form import Form, let, matches, when_as_printed
 from alir.values.numbers import SPACES
 
 _MONTHS = (
@@ -137,7 +137,8 @@ def _strict(form: Form, text: str, timezone: str) -> str:
         zone = _ISO_OFFSET if form.type == ZONED else r"(?: ?(?:Z|\+00(?::?00)?))?" if utc else ""
         clock = rf"(?:[T ]\d\d:\d\d(?::\d\d(?:\.{fraction})?)?{zone})?"
     cast = iso_cast(text, form.type) if zone else f"TRY_CAST({text} AS {form.type})"
-    return f"CASE WHEN {matches(text, _DATE + clock)} THEN {cast} END"
+    usual = when_as_printed(text, form.type, f"contains({text}, ' ')", f"strlen({text}) = 19")
+    return f"CASE {usual * (form.type == 'TIMESTAMP')}WHEN {matches(text, _DATE + clock)} THEN {cast} END"
 
 
 def _epoch_microseconds(text: str, settings: SourceSettings) -> str:

@@ -97,15 +97,15 @@ class LineReader:
         in_place = self.path if layout.header_row == 1 else None
         with (copy := self.gathering.space.path()).open("wb") as out:
             while True:
-                cut = text.rfind("\n") + 1
+                ended = text[: text.rfind("\n") + 1]
                 try:
-                    data = text[:cut].encode()
+                    data = ended.encode()
                 except UnicodeEncodeError:
                     raise UnlocatedError from None
                 if may_span_lines(data, layout):
-                    cut -= len(self._split(text[:cut]).rest)
-                    data = text[:cut].encode()
-                ended, text = text[:cut], text[cut:]
+                    ended = ended.removesuffix(self._split(ended).rest)
+                    data = ended.encode()
+                text = text[len(ended) :]
                 if needs_care(ended, layout) or len(text) > BLOCK:
                     raise UnlocatedError
                 self._line += records.count_lines(ended)
