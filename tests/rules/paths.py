@@ -1,8 +1,10 @@
 """Forcing each way that a run can take, so that a few rows exercise what only large tables would reach."""
 
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from unittest import mock
+
+from msgspec.structs import replace
 
 from alir.backends.duckdb import session as engine
 from alir.engine import session as protocols

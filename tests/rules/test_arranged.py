@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from alir.core.plan import Merge
 from alir.planner import arrange
@@ -71,7 +72,9 @@ def test_a_growing_table_gets_partial_results_where_they_are_few_and_with_no_reb
         assert case.step(sales.format(200)).models["m0"].action == "incremental"
         (plan,) = case.plans()
         assert sum(isinstance(stage, Merge) for stage in plan.stages) == 1 + pays
-        case.project.models["m0"] = replace(case.project.models["m0"], text=f"-- By region.\n{case.queries['m0']}")
+        case.project.models["m0"] = structs.replace(
+            case.project.models["m0"], text=f"-- By region.\n{case.queries['m0']}"
+        )
         for script in ("UPDATE shops SET region = 7 WHERE shop = 1", "DELETE FROM sales WHERE amount < 20"):
             assert case.step(script).models["m0"].action == "incremental"
         assert added(case.plans()[0]) == added(plan)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 import msgspec
+from msgspec.structs import replace
 
 from alir import sources
 from alir.backends.duckdb import memo

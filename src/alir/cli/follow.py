@@ -2,10 +2,10 @@
 
 import time
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from itertools import chain
 
 import click
+from msgspec.structs import replace
 
 from alir.cli.console import Console
 from alir.cli.progress import progress_display

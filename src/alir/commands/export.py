@@ -8,9 +8,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
+
+from msgspec import Struct
 
 from alir.commands.query import BoundQuery, ResultColumn, open_query
 from alir.core import sql
@@ -23,8 +24,7 @@ Format = Literal["csv", "jsonl", "json", "parquet"]
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(Struct, frozen=True):
     """Finished output. The warehouse is free again, so a slow reader holds up no run."""
 
     rows: int
@@ -40,8 +40,7 @@ class Export:
         stream.write(self.tail)
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(Struct, frozen=True):
     """Rows as text, for a table on the screen."""
 
     columns: list[str]

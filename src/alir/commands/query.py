@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.backends.duckdb.session import DuckDBSession, translated
 from alir.backends.opening import open_warehouse
@@ -26,8 +27,7 @@ _ACTING = re.compile(
 _ONLY_READS = "A query only reads: give one SELECT (or FROM, VALUES, PIVOT, DESCRIBE, SHOW or SUMMARIZE)."
 
 
-@dataclass(frozen=True)
-class ResultColumn:
+class ResultColumn(Struct, frozen=True):
     name: str
     """As the query gives it. Names may repeat."""
     sql: str
@@ -38,8 +38,7 @@ class ResultColumn:
         return Column(self.name, str(self.type))
 
 
-@dataclass(frozen=True)
-class BoundQuery:
+class BoundQuery(Struct, frozen=True):
     """The user's statement, checked and ready to read from."""
 
     session: DuckDBSession

@@ -1,8 +1,9 @@
 """What the report shows of the stored rows. Each piece is bounded, whatever the size of its table."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from alir.backends.opening import open_warehouse
 from alir.core import sql
@@ -21,8 +22,7 @@ _LABEL = re.compile(r"(?i)(^|_)(id|key|code|year|zip)$")
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800, "month": 2629800, "year": 31557600}
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     kind: Literal["lines", "counts", "sessions"]
     caption: str
     rows: list[list[Any]]
@@ -30,8 +30,7 @@ class Chart:
     measures: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     columns: list[str]
     rows: list[list[Any]]
     total: int

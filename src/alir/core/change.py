@@ -1,8 +1,9 @@
 """The one format in which rows move: a relation with a signed count on every row."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from alir.core import sql
 
@@ -26,8 +27,7 @@ INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
 UNSIGNED = ("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "UHUGEINT")
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     name: str
     type: str
     """As the engine spells it, so that equal types are equal text."""
@@ -74,16 +74,14 @@ class Column:
 Columns: TypeAlias = tuple[Column, ...]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """A relation that can follow FROM, and its row count."""
 
     sql: str
     rows: int
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """Rows with a WEIGHT column. Each -1 row was there before the change, and each +1 row is there after."""
 
     sql: str
@@ -95,8 +93,7 @@ class Change:
         return self.rows - self.deletes
 
 
-@dataclass(frozen=True)
-class Values:
+class Values(Struct, frozen=True):
     """The values of one column of a scratch table."""
 
     table: Table
@@ -108,8 +105,7 @@ class Values:
         return f"(SELECT t.* FROM {relation} t SEMI JOIN {self.table.sql} v ON {on})"
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     """Closed ranges, as constant SQL expressions, that hold some values of one column. An empty end is no limit."""
 
     ranges: tuple[tuple[str, str], ...]

@@ -4,7 +4,6 @@ A reader is a model, a test or a target. Each knows the version of the table tha
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 import msgspec
 
@@ -30,8 +29,7 @@ class Backlog(msgspec.Struct, kw_only=True, frozen=True):
     """Of an event log, at the versions that its readers have."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(msgspec.Struct, frozen=True):
     """What one commit did to a table."""
 
     before: int

@@ -1,9 +1,9 @@
 """The types of Kafka Connect, in which Debezium writes decimals as bytes, and dates and times as numbers."""
 
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.core.change import ZONED
 from alir.engine.session import Session

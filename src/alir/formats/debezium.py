@@ -6,11 +6,11 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
+from msgspec.structs import replace
 
 from alir.core.errors import SourceError
 from alir.formats.connect_types import ConnectType, decoded

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core.errors import SourceError
 from alir.formats.header import Row, is_value
@@ -12,10 +13,10 @@ _TOTAL = re.compile(r"(?i)(?:grand |sub ?-?)?(?:totals?|sum|jumlah)(?: total| ke
 _TOTAL_WORD = re.compile(
     r"(?i)total|totaal|gesamt|jumlah|toplam|итого|всего|[合总總]计|[合総]計|합계|\b(?:sum(?:me|a|ma)?|overall|^all)\b"
 )
+_OTHER_FIGURE = re.compile("(?i)average|mean|rata|count")
 
 
-@dataclass(frozen=True)
-class Total:
+class Total(Struct, frozen=True):
     """A last row that is a total if its figures are the sums of their columns. Only the typed rows can tell."""
 
     footer: Sequence[Row]
@@ -57,6 +58,13 @@ def footer_error(name: str, footer: Sequence[Row], settings: FileSettings) -> So
     )
 
 
+def ends_table(row: Row, names: Sequence[str]) -> bool:
+    """A full row with figures and no word of a footer. If it is the last, the rows above it need no look."""
+    is_full = len(row.cells) == len(row.filled) == len(names) > 1
+    is_worded = any(map(_TOTAL_WORD.search, row.cells)) or _TOTAL.fullmatch(row.cells[0])
+    return is_full and not (is_worded or _OTHER_FIGURE.match(row.cells[0])) and row.has_values
+
+
 def find_footer(rows: Sequence[Row], *, whole: bool) -> Sequence[Row]:
     """Those of the last data rows that are a total or a note. `whole`: the file was read from its start."""
     for start in range(max(len(rows) - 5, 1 if whole else 0), len(rows)):
@@ -79,7 +87,7 @@ def possible_totals(rows: Sequence[Row], names: Sequence[str]) -> list[Total]:
         gap = next(gaps, len(names))
         if figures and (worded or (len(labels) < 2 and gap < row.reach)):
             found.append(Total(rows[start:], figures, worded, gap < len(names)))
-        elif figures and len(row.filled) == len(names) and not re.match("(?i)average|mean|rata|count", row.filled[0]):
+        elif figures and len(row.filled) == len(names) and not _OTHER_FIGURE.match(row.filled[0]):
             break
     return found
 

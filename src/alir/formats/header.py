@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from alir.core.errors import SourceError
 from alir.values import numbers, times
@@ -21,19 +22,21 @@ _MISSING = re.compile(NULL_LIKE)
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     line: int
     cells: list[str]
     after_blank: bool
 
     @property
     def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+        return list(filter(None, self.cells))
 
     @property
     def reach(self) -> int:
-        return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
+        reach = len(self.cells)
+        while reach and not self.cells[reach - 1]:
+            reach -= 1
+        return reach
 
     @property
     def has_values(self) -> bool:

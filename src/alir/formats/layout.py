@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 
@@ -42,8 +41,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
         return [cell.strip() for cell in records.fields(self.header, self.dialect) or ()] if self.header else []
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(msgspec.Struct, frozen=True):
     """The first records, as one delimiter splits them."""
 
     delimiter: str

@@ -4,8 +4,9 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from alir.core.change import Columns
 from alir.core.errors import SourceError
@@ -15,8 +16,7 @@ from alir.formats.spool import Workspace
 from alir.project.file_settings import FileSettings
 
 
-@dataclass(frozen=True)
-class Content:
+class Content(Struct, frozen=True):
     """One file. Its bytes can be taken once, through `blocks` or `path`."""
 
     name: str
@@ -40,8 +40,7 @@ class Content:
         return copy
 
 
-@dataclass(frozen=True)
-class Objects:
+class Objects(Struct, frozen=True):
     """Rows as the texts of JSON objects."""
 
     numbers: Sequence[int]
@@ -50,15 +49,13 @@ class Objects:
     """False if a string may hold a number, as a text cell of a sheet does."""
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(Struct, frozen=True):
     """The columns of a file that has no rows."""
 
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class TypedRows:
+class TypedRows(Struct, frozen=True):
     """Rows as a Parquet file that the engine reads exactly."""
 
     path: Path

@@ -4,14 +4,14 @@ import itertools
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 LINE_END = re.compile(r"\r\n|\n|\r")
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     """How a CSV file marks its fields. Its patterns serve both Python, with `star` as `*+`, and the engine."""
 
     delimiter: str
@@ -54,8 +54,7 @@ class Dialect:
 LINES = Dialect("", quote="")
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(Struct, frozen=True):
     records: list[str]
     """Those that have ended, without their line ends."""
     lines: Sequence[int]

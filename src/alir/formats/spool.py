@@ -13,6 +13,7 @@ from alir.values.batch import LINE, PART, PROBLEM, RAW
 
 EXTRA = "_alir_extra"
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_BUFFER = 2**16
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _FIELDS = "{part: 'BIGINT', lines: 'BIGINT[]', records: 'VARCHAR[]', problems: 'VARCHAR[]', extra: 'VARCHAR[]'}"
 
@@ -34,6 +35,7 @@ class Spool:
         self._path = space.path()
         self._path.touch()
         self._longest = 0
+        self._unwritten = bytearray()
 
     def add(
         self,
@@ -55,11 +57,18 @@ class Spool:
             chunk["records"] = [_UNDECODED.sub(_escape, text) for text in records]
             data = msgspec.json.encode(chunk)
         self._longest = max(self._longest, len(data))
+        self._unwritten += data + b"\n"
+        if len(self._unwritten) > _BUFFER:
+            self._write()
+
+    def _write(self) -> None:
         with self._path.open("ab") as file:
-            file.writelines((data, b"\n"))
+            file.write(self._unwritten)
+        self._unwritten.clear()
 
     @property
     def sql(self) -> str:
+        self._write()
         return (
             f"(SELECT part AS {PART}, unnest(lines) AS {LINE}, unnest(records) AS {RAW}, "
             f"unnest(problems) AS {PROBLEM}, extra AS {EXTRA} FROM read_json({sql.path_list([self._path])}, "

@@ -5,8 +5,8 @@ Distances are whole numbers: seconds between times. They may be too wide, since 
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alir.core.change import ZONED, Column
@@ -25,8 +25,7 @@ _FARTHEST = 300 * 366 * _DAY
 _UNITS = {"second": 1, "minute": 60, "hour": 3_600, "day": _DAY, "week": 7 * _DAY, "month": 31 * _DAY}
 
 
-@dataclass(frozen=True)
-class _Near:
+class _Near(Struct, frozen=True):
     """An expression's value is between the column's plus `low` and the column's plus `high`."""
 
     column: Column

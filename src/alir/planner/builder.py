@@ -3,9 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alir.core import sql
@@ -43,8 +43,7 @@ def mentions(*texts: str) -> set[str]:
     return {name for text in texts for name in _STAGE_COLUMN.findall(text)}
 
 
-@dataclass(frozen=True)
-class Relation:
+class Relation(Struct, frozen=True):
     """A stage as a query sees it."""
 
     stage: AnyStage

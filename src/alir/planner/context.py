@@ -1,7 +1,9 @@
 """What is in reach at one place in a query."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alir.core.plan import AnyStage
 from alir.planner.builder import Builder, Relation
@@ -25,8 +27,7 @@ class Cte:
         return Relation(stage, tuple(zip((name for name, _ in self._relation.fields), columns, strict=True)))
 
 
-@dataclass(frozen=True)
-class Windowed:
+class Windowed(Struct, frozen=True):
     """The rows of a time window call, taken apart so that an aggregate over them can do less work."""
 
     window: Window
@@ -38,8 +39,7 @@ class Windowed:
     arrival: str | None
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     builder: Builder
     inputs: Mapping[str, Input]
     """By lower-case name, like `ctes`."""

@@ -1,9 +1,10 @@
 """COLUMNS(...) written out: `max(COLUMNS('a|b'))` becomes `max(t.a) AS a, max(t.b) AS b`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from alir.core.change import Column, no_rows
 from alir.engine.binder import Binder

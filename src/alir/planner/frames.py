@@ -1,6 +1,6 @@
 """How far along its order a window function looks."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alir.core.change import ZONED, Column
 from alir.core.errors import EngineError
@@ -25,8 +25,7 @@ _NUMBERING = ("row_number", "rank", "dense_rank", "rank_dense")
 _HOUR = 3_600_000_000
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Struct, frozen=True):
     """Along the rising order. Distances are in rows, or if `by_range` in the order's own units or microseconds."""
 
     preceding: int = 0

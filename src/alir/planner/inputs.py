@@ -1,12 +1,11 @@
 """The tables that a model may read."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alir.core.change import Columns
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True):
     """A table that a model may read, as the planner sees it."""
 
     name: str

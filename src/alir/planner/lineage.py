@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.plan import AnyStage, Map, Plan, Scan, Union
@@ -15,8 +15,7 @@ _NUMBERED = re.compile(r"(?<=#)\d+$|(?<=\b_alir_stage_)\w+")
 _NO_MEANING = ("id", "inputs", "columns", "reason", "links", "stored", "leeway", "edges")
 
 
-@dataclass(frozen=True)
-class Lineage:
+class Lineage(Struct, frozen=True):
     rows: str
     columns: Mapping[str, str]
 

@@ -1,7 +1,8 @@
 """The `CREATE MACRO` statements of a project, and the calls to them in a query."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core.errors import EngineError, ProjectError
 from alir.engine.binder import Binder
@@ -21,15 +22,13 @@ _BEFORE_A_VALUE = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(Struct, frozen=True):
     name: str
     type: list[Token]
     default: list[Token]
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(Struct, frozen=True):
     """One list of parameters with its body. A macro may have several."""
 
     head: list[Token]
@@ -42,8 +41,7 @@ class Form:
     """The parameters of the lambdas in the body."""
 
 
-@dataclass(frozen=True)
-class Macro:
+class Macro(Struct, frozen=True):
     token: Token
     """Its name, where it is defined."""
     schemas: tuple[str, ...]
@@ -51,8 +49,7 @@ class Macro:
     forms: list[Form]
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     macro: Macro
     token: Token
     first: int

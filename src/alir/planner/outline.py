@@ -6,6 +6,8 @@ The engine's tree cannot serve: time window calls and a PIVOT that finds its own
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from alir.core import sql
 from alir.core.errors import EngineError
 from alir.engine.binder import Binder
@@ -24,8 +26,7 @@ _NO_ALIAS = frozenset(
 QUERY_OPENERS = ("select", "with", "from", "values", "table", *_PIVOTS)
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Struct, frozen=True):
     """A table that the query does not define. `first` and `last` count tokens."""
 
     first: int
@@ -36,15 +37,13 @@ class Reference:
     """Columns may be qualified by the last part of its path."""
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     first: int
     last: int
     tokens: list[Token]
 
 
-@dataclass
-class _Brackets:
+class _Brackets(Struct):
     """The state inside one pair of brackets."""
 
     clause: str = "start"

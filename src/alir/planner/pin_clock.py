@@ -7,7 +7,8 @@ A stamp gets a time that never moves, so that the plan does not depend on it. Th
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.core.change import ZONED
 from alir.core.clock import NOW, TODAY, at

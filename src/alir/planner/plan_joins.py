@@ -1,7 +1,8 @@
 """Stages for joins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.plan import AnyStage, Implication, Join, LeftJoin, Lookup, Output, Tolerance
@@ -16,8 +17,7 @@ from alir.planner.plan_rankings import filtered
 from alir.planner.syntax import Node
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Struct, frozen=True):
     """Conjuncts between two sides, sorted by what they use."""
 
     pairs: list[tuple[Node, Node]]

@@ -1,6 +1,8 @@
 """A subquery in FROM that uses the columns to its left."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.plan import AnyStage
@@ -18,8 +20,7 @@ from alir.planner.plan_subqueries import Subqueries
 from alir.planner.syntax import Node
 
 
-@dataclass(frozen=True)
-class Computed:
+class Computed(Struct, frozen=True):
     """At most one row for each left row, or with an unnest any number: `values`, if `where` holds."""
 
     rows: AnyStage
@@ -27,8 +28,7 @@ class Computed:
     where: list[Node]
 
 
-@dataclass(frozen=True)
-class Matched:
+class Matched(Struct, frozen=True):
     """The subquery's rows for all left rows at once, to be joined to those `on` some conditions."""
 
     relation: Relation

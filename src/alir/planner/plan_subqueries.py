@@ -1,8 +1,11 @@
 """Subqueries in expressions. Each becomes a stage with one row per correlation key, joined to the outer rows."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import Column, no_rows
@@ -24,8 +27,7 @@ from alir.planner.tolerances import ANYTHING, NEARLY, is_repeatable, takes_order
 _TOO_MANY = "error('More than one row returned by a subquery used as an expression')"
 
 
-@dataclass(frozen=True)
-class Keyed:
+class Keyed(Struct, frozen=True):
     """A subquery evaluated for every key at once."""
 
     stage: AnyStage
@@ -35,8 +37,7 @@ class Keyed:
     """What each key must equal."""
 
 
-@dataclass(frozen=True)
-class Subqueries:
+class Subqueries(Struct, frozen=True):
     context: Context
     plan_select: Callable[[Context, Block, Sequence[str]], Relation]
     plan_where: Callable[[Context, Sequence[AnyStage], Sequence[Node]], AnyStage]
@@ -102,7 +103,7 @@ class Subqueries:
         rows, keys = builder.extend(rows, [pair[1] for pair in pairs])
         if len(block.sets) > 1 or (block.sets and [] not in block.sets and not block.groups):
             return None
-        relation = self.plan_select(self.context, replace(block, inputs=[rows], where=[]), keys)
+        relation = self.plan_select(self.context, dataclasses.replace(block, inputs=[rows], where=[]), keys)
         return Keyed(relation.stage, relation.columns, keys, [pair[0] for pair in pairs])
 
     def _matching(self, keyed: Keyed, tested: Sequence[Node]) -> Keyed | None:
@@ -208,7 +209,7 @@ class Subqueries:
         )
         if block.correlated and syntax.reads_clock(outside):  # Its value for no rows is not a constant.
             return None
-        keyed = self.keyed(replace(block, outputs=[("value", value)], having=None), ungrouped=True)
+        keyed = self.keyed(dataclasses.replace(block, outputs=[("value", value)], having=None), ungrouped=True)
         if keyed is None:
             return None
         empty = None
@@ -235,7 +236,9 @@ class Subqueries:
         block: Block = node["block"]
         is_simple = not (block.sets or block.offset or block.qualify) and all(map(syntax.column_name, block.values))
         if node["subquery_type"] == "EXISTS" and is_simple:  # Else `SELECT *` would read every column.
-            block = replace(block, outputs=[("found", syntax.TRUE)], distinct=False, distinct_on=[], order=[])
+            block = dataclasses.replace(
+                block, outputs=[("found", syntax.TRUE)], distinct=False, distinct_on=[], order=[]
+            )
         own = split_condition(builder, block.where, block.own).right
         rows = self.plan_where(self.context, block.inputs, own)
         (stage, rows), where = lifted(builder, [stage, rows], [part for part in block.where if part not in own])

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ARRIVAL, ZONED, Column

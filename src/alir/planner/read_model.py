@@ -3,8 +3,9 @@
 import graphlib
 import hashlib
 import json
-from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import Struct
 
 from alir.core.errors import EngineError, ProjectError
 from alir.engine.binder import Binder
@@ -28,8 +29,7 @@ _DEEPEST = 300  # Trees are walked by recursion.
 _WRITERS = ("insert", "update", "delete", "merge", "copy")
 
 
-@dataclass(frozen=True)
-class ModelText:
+class ModelText(Struct, frozen=True):
     """Names of tables and views are alir's own, in lower case."""
 
     model: Model
@@ -59,8 +59,7 @@ class ModelText:
         return tuple(sorted(self.tables | self.views))
 
 
-@dataclass(frozen=True)
-class _Own:
+class _Own(Struct, frozen=True):
     """One file's query, with its macros written out and its tables under alir's names."""
 
     tokens: list[Token]

@@ -1,7 +1,9 @@
 """A FROM clause as stages to be joined. Inner joins stay open, so that WHERE can add to their conditions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from alir.core.plan import AnyStage
 from alir.planner import syntax

@@ -1,7 +1,9 @@
 """From the syntax of a SELECT to a Block."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.planner import syntax
 from alir.planner.blocks import Block
@@ -45,7 +47,7 @@ def resolve_select(context: Context, node: Node, outer: Scope | None = None) -> 
     having = node["having"] and _having(context, scope, node["having"], groups, aliases)
     qualify = node["qualify"] and scope.resolve(node["qualify"], aliases)
     block = _with_modifiers(
-        context, replace(block, groups=groups, having=having, qualify=qualify), node, scope, aliases
+        context, dataclasses.replace(block, groups=groups, having=having, qualify=qualify), node, scope, aliases
     )
     ignored_order = [modifier.get("orders") for modifier in node["modifiers"]]
     if not sets and (having or has_call(binder, [block.after_where, _own_level(ignored_order)], "aggregate")):
@@ -55,7 +57,7 @@ def resolve_select(context: Context, node: Node, outer: Scope | None = None) -> 
     for call in collect([block.where, block.after_where], lambda part: _is_of_groups(context, part)):
         if syntax.references(call) and not syntax.references(call) & block.own:
             raise Decline("a subquery aggregates the outer query's rows", "Compute that aggregate in a CTE")
-    return replace(block, sets=sets)
+    return dataclasses.replace(block, sets=sets)
 
 
 def _is_of_groups(context: Context, node: Node) -> bool:
@@ -142,12 +144,12 @@ def _with_modifiers(context: Context, block: Block, node: Node, scope: Scope, al
     for modifier in node["modifiers"]:
         if modifier["type"] == "DISTINCT_MODIFIER":
             on = [sort_key(key) for key in modifier["distinct_on_targets"]]
-            block = replace(block, distinct=not on, distinct_on=on)
+            block = dataclasses.replace(block, distinct=not on, distinct_on=on)
         elif modifier["type"] == "ORDER_MODIFIER":
             orders = modifier["orders"]
         elif modifier.get("limit_type") == "ROW_COUNT":
             limit, offset = (_count(context, modifier[part]) for part in ("limit", "offset"))
-            block = replace(block, limit=limit, offset=offset or 0)
+            block = dataclasses.replace(block, limit=limit, offset=offset or 0)
         else:
             raise Decline("a LIMIT in percent depends on every row", "Give a number of rows")
     if block.limit is None and not block.offset and not block.distinct_on:
@@ -157,7 +159,7 @@ def _with_modifiers(context: Context, block: Block, node: Node, scope: Scope, al
         key = entry["expression"]
         is_all = key["class"] == "STAR" and key["columns"] and not key["expr"] and not key["exclude_list"]
         order += [{**entry, "expression": value} for value in (block.values if is_all else [sort_key(key)])]
-    return replace(block, order=order)
+    return dataclasses.replace(block, order=order)
 
 
 def _count(context: Context, node: Node | None) -> int | None:

@@ -5,8 +5,8 @@ A dropped row is a delete that passes through maps and joins, and is caught by a
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alir.core import sql
@@ -38,8 +38,7 @@ Latest = tuple[tuple[str, str], ...]
 """Sources, each with SQL for the latest time that a row of it can have if it gave a column the value VALUE."""
 
 
-@dataclass(frozen=True)
-class Expiring:
+class Expiring(Struct, frozen=True):
     """What is known of a table or stage whose old rows are dropped."""
 
     sources: tuple[str, ...]

@@ -1,15 +1,15 @@
 """Resolving the names in an expression to stage columns, by DuckDB's rules."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.planner import syntax
 from alir.planner.decline import Decline
 from alir.planner.syntax import Node
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(Struct, frozen=True):
     table: str
     name: str
     value: Node
@@ -17,8 +17,7 @@ class Name:
     """USING has merged it with another, so only its table's name still reaches it."""
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     fields: Sequence[Name]
     outer: "Scope | None"
     subquery: Callable[[Node, "Scope"], object]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 _SPACE = r" \t-\r\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff"
 _LETTER = rf"[^{_SPACE}!-@\[-^`{{-~]"
 _OPERATOR = r"(?:(?!--|/\*)[-+*/<>=~!@%^&|])"
@@ -23,8 +25,7 @@ _COMMENT_EDGE = re.compile(r"/\*|\*/")
 LINE_END = re.compile(r"\r\n?|\n")
 
 
-@dataclass(frozen=True, eq=False)
-class SqlFile:
+class SqlFile(Struct, frozen=True, eq=False):
     name: str
     text: str
 
@@ -80,8 +81,7 @@ def made(text: str, near: Token) -> list[Token]:
     return [Token(token.kind, token.text, near.start, None, near.line, near.file) for token in tokenize(text)]
 
 
-@dataclass(frozen=True)
-class Written:
+class Written(Struct, frozen=True):
     text: str
     lines: list[Token]
     """For each line of the text, a token from the line of the user's that it came from."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from alir.project.inputs import Inputs
 from alir.project.model_settings import ModelSettings
 from alir.project.secrets import redact
@@ -30,8 +32,7 @@ _COMPARISONS = {
 }
 
 
-@dataclass(frozen=True)
-class Lake:
+class Lake(Struct, frozen=True):
     """A warehouse on Spark."""
 
     url: str
@@ -39,8 +40,7 @@ class Lake:
     spark: SparkSettings
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     name: str
     file: str
     """Relative to the project, for messages."""

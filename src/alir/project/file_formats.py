@@ -1,12 +1,12 @@
 """The formats of data files, and the one list of their extensions."""
 
 import re
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Format:
+
+class Format(Struct, frozen=True):
     extensions: tuple[str, ...]
     module: str | None = None
     """Under `alir.formats`, with the function `read` of its `protocol.py`. None for lines of text, which may grow."""

@@ -1,11 +1,12 @@
 """Reading a project folder."""
 
+import dataclasses
 import os
 import tomllib
-from dataclasses import replace
 from pathlib import Path, PurePath
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.core.errors import ProjectError
 from alir.project.data_tests import gather_tests
@@ -84,13 +85,13 @@ def _complete(project: Project, settings: ProjectSettings) -> Project:
             raise ProjectError(f"{where}: there is no {name}.sql under models/. {nearest(name, named)}")
         given = {**msgspec.to_builtins(named[name].settings), **table} if isinstance(table, dict) else table
         named[name] = replace(named[name], settings=convert(given, ModelSettings, where))
-    project = replace(project, models=named, macros={} if is_dbt else _sql_files(root, "macros"))
+    project = dataclasses.replace(project, models=named, macros={} if is_dbt else _sql_files(root, "macros"))
     check_names(project)
     for name, model in named.items() if project.lake else ():
         check_settings(model.settings, f"{SETTINGS_FILE}, [models.{name}]")
     files = {} if is_dbt else _sql_files(root, "tests")
     tests = [DataTest(PurePath(file).stem, file, text) for file, text in files.items()]
-    return replace(project, tests=gather_tests(project, tests, settings.tests))
+    return dataclasses.replace(project, tests=gather_tests(project, tests, settings.tests))
 
 
 def _read(root: Path, path: Path) -> str:

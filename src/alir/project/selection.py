@@ -1,8 +1,9 @@
 """Which sources and models the names on a command line stand for."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from alir.core.errors import ProjectError
 from alir.project.definition import Project
@@ -11,8 +12,7 @@ from alir.project.validation import nearest
 Graph = Mapping[str, Collection[str]]
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     named: frozenset[str]
     """What the selectors stand for, less what is excluded. `--full-refresh` applies to these alone."""
     run: frozenset[str]

@@ -1,7 +1,8 @@
 """How a column is written to a target whose types are not the engine's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import ZONED, Column
@@ -9,8 +10,7 @@ from alir.engine.json_text import NESTED, json_text
 from alir.engine.session import Session
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(Struct, frozen=True):
     name: str
     type: str
     """In the target."""

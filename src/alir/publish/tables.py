@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Column, Columns
@@ -19,8 +20,7 @@ MARK = "made_by_alir"
 """A constraint that is always true. It goes when the table goes, so a later table of that name is not ours."""
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(Struct, frozen=True):
     """What the target holds under the table's name."""
 
     ours: bool
@@ -59,8 +59,7 @@ class PublishedTable(Protocol):
     def stamp(self, token: str) -> None: ...
 
 
-@dataclass(frozen=True)
-class Comparing:
+class Comparing(Struct, frozen=True):
     """A published table and a temporary one, over one connection."""
 
     published: PublishedTable

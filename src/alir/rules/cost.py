@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alir.core.plan import Ends, Full, Join, LeftJoin, Lookup, Map, Plan, Scan, Stamp, Union
@@ -50,8 +50,7 @@ class Way(Enum):
     PLAIN = "run the query as written, and store no stage"
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     way: Way
     reason: str = ""
 

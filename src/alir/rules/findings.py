@@ -1,7 +1,9 @@
 """What is found out about a run's changes. Each thing is looked for once, however many models need it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import Change, Span, Table, Values, within
@@ -14,8 +16,7 @@ _LISTED = 50
 """DuckDB skips rows by this many keys of a join by itself, and faster than by ranges."""
 
 
-@dataclass(frozen=True)
-class Feed:
+class Feed(Struct, frozen=True):
     """A table that a plan reads, already at its new state."""
 
     table: str
@@ -25,8 +26,7 @@ class Feed:
     """An event log's watermark before and after."""
 
 
-@dataclass(frozen=True)
-class _Fetched:
+class _Fetched(Struct, frozen=True):
     rows: Table | None
     """None if they were too many."""
     columns: frozenset[str]

@@ -1,7 +1,8 @@
 """Row history: a table fed by another's change. A key that changed closes its open version and starts the next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Change, Column, Columns, column_list, identical, within
@@ -14,8 +15,7 @@ _AT = "_alir_at"
 _INSTANT = "INTERVAL 1 MICROSECOND"
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(Struct, frozen=True):
     """A history table, and how versions are told apart."""
 
     table: str

@@ -5,7 +5,7 @@ is computed from it, so those pairs are gone by then. A term is left out if A_ol
 as when new orders come with their lines.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Bounds, Column, column_list, net, within

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import plan as stages
 from alir.core import sql
@@ -42,8 +44,7 @@ _RULES: Mapping[type, Rule] = {
 }
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(Struct, frozen=True):
     change: Change | None
     recomputed: str | None
     """Why a stage read a whole input, if one did."""

@@ -1,7 +1,8 @@
 """Carrying bounds down a plan, to the tables whose rows they let a rule skip."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import Bounds, Column, Span, Table, Values

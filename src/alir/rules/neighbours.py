@@ -6,7 +6,8 @@ wider ranges around itself.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import Bounds, Column, Columns, Span, weighted
@@ -21,8 +22,7 @@ ZONE = ("_alir_from", "_alir_start", "_alir_stop", "_alir_to")
 """A zone's ends, and between them the ends of the part that a change can reach."""
 
 
-@dataclass(frozen=True)
-class Around:
+class Around(Struct, frozen=True):
     zones: str
     """The keys and ZONE. Zones of one key do not overlap."""
     rows: str

@@ -1,8 +1,10 @@
 """One model's stages during one run: their rows as they are now, and the changes that brought them there."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ROW, WEIGHT, Bounds, Change, Column, Table, Values, net, weighted, within
@@ -15,8 +17,7 @@ Origins = Mapping[str, Values]
 """By column: a place that has all of the column's values, and perhaps more."""
 
 
-@dataclass(frozen=True)
-class StageChange:
+class StageChange(Struct, frozen=True):
     """A stage's change as a relation that may not have been computed yet, and so may turn out to be empty.
 
     Each -1 row was there before, and each +1 row is there after.
@@ -56,8 +57,7 @@ REWRITTEN = StageChange("")
 """Stands for the change of a tiny stage whose readers take all its rows instead."""
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     rows: Callable[["Work", Any, Bounds], str]
     """A query for the stage's rows, from its inputs' rows."""
     update: Callable[["Work", Any], StageChange | None]

@@ -1,7 +1,8 @@
 """Rows that a source offers but its copy must not have: those that were erased, and those behind the horizon."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import WEIGHT, ZONED, Change, Column, Columns, Table

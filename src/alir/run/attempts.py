@@ -1,7 +1,8 @@
 """What the commit asks for one model, and what comes of it."""
 
-from dataclasses import dataclass
 from enum import IntEnum
+
+from msgspec import Struct
 
 from alir.core.change import Change
 from alir.core.plan import Plan
@@ -18,8 +19,7 @@ class Attempt(IntEnum):
     FAILED = 3
 
 
-@dataclass(frozen=True)
-class Orders:
+class Orders(Struct, frozen=True):
     attempt: Attempt = Attempt.UPDATE
     forced: str | None = None
     """A reason to rebuild."""
@@ -30,8 +30,7 @@ class Orders:
     """If set, its inputs' changes are the rows that `retain` drops, up to this time for each source."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     result: ModelRun
     rows: int
     change: Change | None

@@ -1,7 +1,9 @@
 """What each table is, and how it has changed, while a commit is being written."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ARRIVAL, Change, Columns
@@ -15,8 +17,7 @@ from alir.rules.findings import Feed
 NO_CHANGE = Change("", 0, 0)
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(Struct, frozen=True):
     """A table that models read, before and after this commit."""
 
     feed: Feed

@@ -1,11 +1,14 @@
 """The one transaction of a run: copies, models, tests and positions."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from alir import publish
 from alir.backends.duckdb.writer import SCRUB
@@ -81,7 +84,7 @@ class Commit:
     def leave_out(self, name: str, result: SourceRun) -> None:
         old = self.warehouse.sources.get(name)
         watermark = old.watermark if old else None
-        self.sources[name] = replace(result, watermark=watermark, previous_watermark=watermark)
+        self.sources[name] = dataclasses.replace(result, watermark=watermark, previous_watermark=watermark)
         self.reads.pop(name, None)
 
     def is_forced(self, name: str) -> bool:
@@ -239,7 +242,7 @@ class _Pass:
             self.commit.fail_source(name, error)
             raise Replay from None
         new = applied.record
-        sources[name] = replace(applied.result, seconds=round(read.seconds + applied.result.seconds, 4))
+        sources[name] = dataclasses.replace(applied.result, seconds=round(read.seconds + applied.result.seconds, 4))
         is_idle = old and (old.version, old.position, old.shown) == (new.version, new.position, new.shown)
         if old and is_idle and read.reading.following and read.reading.now - old.checked_at < HEARTBEAT:
             return None
@@ -353,7 +356,7 @@ class _Pass:
             if any(dropped.values()):
                 commit.records = updater.save(self.project)
         for name, rows in dropped.items():
-            commit.sources[name] = replace(commit.sources[name], dropped=rows)
+            commit.sources[name] = dataclasses.replace(commit.sources[name], dropped=rows)
         for name, rows in passed_on.items():
             before = self.results[name] if self.results[name].action != "unchanged" else ModelRun("incremental")
-            self.results[name] = replace(before, deleted=before.deleted + rows)
+            self.results[name] = dataclasses.replace(before, deleted=before.deleted + rows)

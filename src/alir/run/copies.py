@@ -1,11 +1,12 @@
 """Committing one source's load to its copy."""
 
 import time
-from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ARRIVAL, WEIGHT, Change, Column, Columns, difference, no_rows
@@ -32,8 +33,7 @@ REJECTED_COLUMNS = (
 _MODULUS = 2**62
 
 
-@dataclass(frozen=True)
-class Applied:
+class Applied(Struct, frozen=True):
     record: SourceRecord
     result: SourceRun
     change: Change | None

@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from alir.core.results import RunResult
 from alir.run.crew import Crew
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
     from alir.run.commit import Commit
 
 
-@dataclass(frozen=True)
-class Cycle:
+class Cycle(Struct, frozen=True):
     result: RunResult
     more: bool
     """A source has rows waiting."""

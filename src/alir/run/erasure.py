@@ -3,11 +3,13 @@
 Where rows cannot be told by their key, they are told by the texts that only the erased rows had.
 """
 
+import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.backends.duckdb.writer import SCRUB
 from alir.core import sql
@@ -139,7 +141,7 @@ class Erasure:
         self.warehouse.save(SCRUB, {"all": True})
         key = tuple(column.name for column in self._key)
         erased_by = tuple(dict.fromkeys((*record.erased_by, key))) if any(self.counts.values()) else record.erased_by
-        return msgspec.structs.replace(record, erased_by=erased_by, checked_at=self.copy.checked_at)
+        return replace(record, erased_by=erased_by, checked_at=self.copy.checked_at)
 
     def trace_key(self, planned: Mapping[str, Planned]) -> None:
         """`planned` are whole plans, in order."""
@@ -207,7 +209,7 @@ class Erasure:
     def _delete_versions(self, name: str, condition: str, changes: Changes) -> None:
         record, table = self._history(name), name + HISTORY
         if rows := self.warehouse.session.execute(f"DELETE FROM {sql.public(table)} t WHERE {condition}"):
-            record = msgspec.structs.replace(record, version=record.version + 1, rows=record.rows - rows)
+            record = replace(record, version=record.version + 1, rows=record.rows - rows)
             self.warehouse.save("history", {name: record})
             version = changes.versions[table]
             feed = replace(version.feed, rows=record.rows, change=None)
@@ -220,7 +222,9 @@ def forget_traces(warehouse: Warehouse) -> None:
     warehouse.save(backlog.KIND, {name: backlog.discard(warehouse, name) for name in kept})
     found = {name: msgspec.json.decode(text, type=TestRun) for name, text in warehouse.committed(verdicts.KIND).items()}
     quoting = {name: verdict for name, verdict in found.items() if verdict.rows or verdict.error}
-    warehouse.save(verdicts.KIND, {n: replace(v, rows=[], error=v.error and _REMOVED) for n, v in quoting.items()})
+    warehouse.save(
+        verdicts.KIND, {n: dataclasses.replace(v, rows=[], error=v.error and _REMOVED) for n, v in quoting.items()}
+    )
     warehouse.replace_runs([RunRecord(run.started_at, _blanked(run.result)) for run in warehouse.runs()])
 
 

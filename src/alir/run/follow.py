@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from alir.core.errors import AlirError, ProjectError
 from alir.core.results import Publication, RunResult, SourceRun

@@ -6,8 +6,9 @@ The tables of one database are read in turn, from one snapshot of it. So are Pyt
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from alir.backends.duckdb.warehouse import DuckDBWarehouse
 from alir.core.errors import SourceError

@@ -1,12 +1,12 @@
 """What a caller asks of one run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class RunOptions:
+
+class RunOptions(Struct, frozen=True):
     names: tuple[str, ...] = ()
     """Selectors, as `project.selection` reads them. Empty: everything."""
     full_refresh: bool = False

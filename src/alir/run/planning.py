@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core.change import ARRIVAL, Column, Columns
 from alir.core.errors import EngineError, ProjectError, RefusedError
@@ -36,8 +37,7 @@ if TYPE_CHECKING:
 _EDITED = "its SQL, its settings or the columns that it reads changed"
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(Struct, frozen=True):
     model: Model
     inputs: tuple[str, ...]
     """The stored tables that it reads: sources, models, and their histories, rejected rows and late rows."""
@@ -262,7 +262,7 @@ class Planner:
         elif not (name or plan.late):
             self._settles.add(model.name)
         late = plan.late and self._fit(model, plan.late, model.name + LATE)
-        return msgspec.structs.replace(plan, late=late)
+        return replace(plan, late=late)
 
     def _add_history(self, name: str, tables: dict[str, Input]) -> None:
         if name + HISTORY in self.owners:
@@ -320,7 +320,7 @@ class Planner:
             return replace(planned, stale=_EDITED)
         has_no_stages = not (record.staged or is_upgraded or planned.retained)
         if stored and stored.plain and record.staged and stored_plans.have_same_stages(stored, plan):
-            fitted = msgspec.structs.replace(plan, stages=stored.stages, plain=plan.stages)
+            fitted = replace(plan, stages=stored.stages, plain=plan.stages)
             return replace(planned, plan=fitted, is_built=True, stale=None)
         if stored and (has_no_stages or stored_plans.have_same_stages(stored, plan)):
             return replace(planned, is_built=True, stale=None)

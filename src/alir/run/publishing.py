@@ -4,13 +4,14 @@ A database may be slow or locked, so it is written from another thread while the
 Files are written by the run itself.
 """
 
+import dataclasses
 import time
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir import publish
 from alir.backends.duckdb.warehouse import DuckDBWarehouse
@@ -25,8 +26,7 @@ from alir.run.crew import Crew, Task
 from alir.run.reading import Reader, log
 
 
-@dataclass(frozen=True)
-class _Sent:
+class _Sent(Struct, frozen=True):
     result: Publication
     target: Target
     record: outbox.PublishRecord | None = None
@@ -75,7 +75,9 @@ class Publisher:
         if files:
             with self._warehouse.embedded() as session:
                 for key, target in files.items():
-                    sent[key] = self._send(target, replace(self._delivery(target, records), session=session))
+                    sent[key] = self._send(
+                        target, dataclasses.replace(self._delivery(target, records), session=session)
+                    )
         snapshot, shelved = self._snapshot(names) if shelves.KEY not in left_out else ({}, {})
         crew.wait_idly(tasks)
         for task in crew.take("publish"):
@@ -120,7 +122,7 @@ class Publisher:
             aside, sent, warnings = task.aside, {}, list[str]()
             for key, target in targets.items():
                 aside.note_life()
-                delivery = replace(
+                delivery = dataclasses.replace(
                     self._delivery(target, records),
                     warehouse=self._warehouse.aside(aside, aside.tag),
                     session=aside,
@@ -183,7 +185,7 @@ class Publisher:
             record, token = new[target.model], began[target.model].token
             receipt = record.receipts.get(target.shown)
             if receipt is None or receipt.token != token:
-                new[target.model] = msgspec.structs.replace(record, sending={**record.sending, target.shown: token})
+                new[target.model] = replace(record, sending={**record.sending, target.shown: token})
         if shelved or new != old:
             with self._warehouse.transaction():
                 self._warehouse.save(outbox.KIND, {name: new[name] for name in new if new[name] != old[name]})
@@ -196,7 +198,7 @@ def _warn_of(model: str, warn: Callable[[str], None], text: str) -> None:
 
 
 def _timed(result: Publication, label: str, started: float) -> Publication:
-    return replace(result, target=label, seconds=round(time.perf_counter() - started, 4))
+    return dataclasses.replace(result, target=label, seconds=round(time.perf_counter() - started, 4))
 
 
 def _failure(project: Project, what: str, error: Exception) -> Publication:

@@ -5,8 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.backends.opening import open_source
 from alir.core.errors import WarehouseError, describe
@@ -55,8 +57,7 @@ def close_source(source: Source) -> None:
         source.close()
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     reading: Reading
     load: Load
     seconds: float

@@ -1,7 +1,10 @@
 """Bringing one table's rows up to date, by following or by rebuilding. An idle run imports none of this."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import difference
@@ -79,7 +82,7 @@ class Refresh:
         change = update.change or NO_CHANGE
         result = ModelRun("incremental", inserted=change.inserts, deleted=change.deletes)
         if update.recomputed:
-            result = replace(result, action="full", reason=update.recomputed)
+            result = dataclasses.replace(result, action="full", reason=update.recomputed)
         return Outcome(result, old.rows + change.inserts - change.deletes, change)
 
     def _with_added_stages(self, plan: Plan, followed: Outcome) -> Outcome:
@@ -111,7 +114,7 @@ class Refresh:
                 change = so_far.change
         if before:
             session.drop(before)
-        result = replace(so_far.result, inserted=rows, deleted=old.rows if old else 0)
+        result = dataclasses.replace(so_far.result, inserted=rows, deleted=old.rows if old else 0)
         return Outcome(result, rows, change, staged=is_staged)
 
     def _prepare_kept(self, plan: Plan) -> None:

@@ -5,7 +5,7 @@ changed or left out. A replay starts with the models that have not been seen to 
 for each failure.
 """
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from alir.core.errors import RefusedError, ValueRefusedError
 from alir.core.results import TestRun
@@ -17,15 +17,13 @@ class Replay(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     next: Attempt
     message: str
     is_about_rows: bool
 
 
-@dataclass
-class Lessons:
+class Lessons(Struct):
     """What the earlier tries have shown."""
 
     failures: dict[str, Failure] = field(default_factory=dict)

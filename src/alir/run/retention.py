@@ -1,10 +1,9 @@
 """`retain`: dropping old rows, at the end of the commit and as a change of its own."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from datetime import datetime
 
-import msgspec
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ZONED, Change, Column, weighted
@@ -103,7 +102,7 @@ def drop_old_rows(
         # Rows go only once every model that they reach has taken them in.
         is_taken = all(model in current for model in planner.reached_by(name))
         if is_taken and (horizon := next_horizon(warehouse.session, project, name, old, updater.now)):
-            new = msgspec.structs.replace(old, horizon=horizon)
+            new = replace(old, horizon=horizon)
             horizons[name], dropped[name] = horizon_of(new), _drop(project, updater.changes, name, old, new)
     passed_on = {}
     for name, one in current.items():
@@ -118,7 +117,7 @@ def _drop(project: Project, changes: Changes, name: str, old: SourceRecord, new:
     warehouse, session = changes.warehouse, changes.warehouse.session
     time = time_of(project.sources[name], old.columns)
     assert time
-    is_old, new = f"{time[1]} < {horizon_of(new)}", msgspec.structs.replace(new, horizon_by=time[0].name)
+    is_old, new = f"{time[1]} < {horizon_of(new)}", replace(new, horizon_by=time[0].name)
     rows = session.scratch(weighted((*old.columns, *old.hidden), f"{old.table} WHERE {is_old}", -1))
     if rows.rows:
         change = Change(rows.sql, rows.rows, rows.rows)
@@ -126,9 +125,9 @@ def _drop(project: Project, changes: Changes, name: str, old: SourceRecord, new:
         if session.rows(f"FROM duckdb_tables() WHERE table_name = {sql.text(superseded_table(name))}"):
             session.execute(f"DELETE FROM {sql.private(superseded_table(name))} WHERE {is_old}")
         checksum = checksum_after(session, old, change)
-        new = msgspec.structs.replace(new, version=old.version + 1, rows=old.rows - rows.rows, checksum=checksum)
+        new = replace(new, version=old.version + 1, rows=old.rows - rows.rows, checksum=checksum)
         changes.versions[name] = source_versions(name, old, new, change)[name]
         if history := warehouse.histories.get(name):  # Its versions stay open: the rows still exist.
-            warehouse.save("history", {name: msgspec.structs.replace(history, reflects=new.version)})
+            warehouse.save("history", {name: replace(history, reflects=new.version)})
     warehouse.save("source", {name: new})
     return rows.rows

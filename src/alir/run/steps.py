@@ -1,10 +1,12 @@
 """The steps of a run: read the sources, plan the models, commit everything at once, then publish."""
 
+import dataclasses
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from alir.backends.duckdb.writer import SCRUB
 from alir.core.errors import AlirError
@@ -125,7 +127,7 @@ def _result(commit: Commit, published: dict[str, Publication], started: float) -
     reader = commit.reader
     copies = {name: commit.sources[name] for name in reader.project.sources if name in commit.sources}
     result = RunResult(True, copies, commit.models, published, reader.warnings, 0, reader.options.dry_run, commit.tests)
-    return replace(result, ok=not _errors(result.to_dict()), seconds=round(time.time() - started, 4))
+    return dataclasses.replace(result, ok=not _errors(result.to_dict()), seconds=round(time.time() - started, 4))
 
 
 def _errors(result: dict[str, dict[str, dict[str, str]]]) -> list[str]:

@@ -6,12 +6,12 @@ may no longer have them. The source then reads as if they always had been.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import KEY_HASH, Column, Columns
@@ -71,7 +71,7 @@ class Concealing:
         session, mask = reading.session, partial(_masked, reading, names)
         rows = session.scratch(mask(copy.table)).sql
         columns = tuple(column for column in session.columns(f"FROM {rows}") if column not in copy.hidden)
-        copy = msgspec.structs.replace(copy, table=rows, columns=columns)
+        copy = replace(copy, table=rows, columns=columns)
         kept: dict[str, Callable[[str], str]] = {_SUPERSEDED: mask}
         if names & set(map(fold, reading.settings.key_names)):  # Its digests are of the plain keys.
             kept[DELETED] = "FROM {} LIMIT 0".format
@@ -184,7 +184,7 @@ def _check_repeats(settings: SourceSettings, columns: Columns) -> None:
 
 def _masked(reading: Reading, names: set[str], relation: str) -> str:
     """`names` are the columns that are not yet as the settings ask."""
-    settings = msgspec.structs.replace(reading.settings, null_values=None)
+    settings = replace(reading.settings, null_values=None)
     columns = (c for c in reading.session.columns(f"FROM {relation}") if fold(c.name) not in settings.excluded)
     columns = (c for c in columns if not c.name.startswith(KEY_HASH))
     listed = (

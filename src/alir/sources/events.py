@@ -5,7 +5,9 @@ its key is a repeated delivery, and is skipped. So each row keeps its event's st
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import (
@@ -33,8 +35,7 @@ TURN = "_alir_turn"
 _OP, _ORDER, _LEFT_OUT, _LINK, _LIFE = (f"_alir_{name}" for name in ("op", "order", "left_out", "link", "life"))
 
 
-@dataclass(frozen=True)
-class Replay:
+class Replay(Struct, frozen=True):
     """`rows` has `columns`, `hidden`, EVENT, and TURN, which rises from 0 up in the order of arrival."""
 
     reading: Reading

@@ -4,8 +4,9 @@ So a failing source leaves nothing behind, and a commit can be replayed without 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from alir.core import sql
 from alir.core.change import RESERVED, Change, Columns, Table
@@ -20,8 +21,7 @@ DELETED = "deleted"
 """The side table in which change events leave a digest of each key that they deleted."""
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """What one source is given for one run."""
 
     name: str
@@ -72,8 +72,7 @@ class Reading:
         return self.warehouse.exists("_alir", f"source:{self.name}:{purpose}")
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """What to do to a table other than the copy. With neither `whole` nor `change`, it is dropped."""
 
     table: str
@@ -87,8 +86,7 @@ class Edit:
         return self.change.sql if self.change else self.whole
 
 
-@dataclass(frozen=True)
-class Concealed:
+class Concealed(Struct, frozen=True):
     """Stored values have to go, because their columns are newly under `exclude` or `hash`."""
 
     copy: SourceRecord
@@ -97,8 +95,7 @@ class Concealed:
     """Gives a query for any other relation with the copy's columns, without those values."""
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(Struct, frozen=True):
     """What to commit for one source."""
 
     columns: Columns
@@ -133,8 +130,7 @@ class Load:
     concealed: Concealed | None = None
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """A copy against its source."""
 
     columns: Columns

@@ -1,7 +1,8 @@
 """Records that share a set of fields, before they are typed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.errors import SourceError
@@ -20,8 +21,7 @@ MOST_RECORD = 16 * 2**20
 """In characters."""
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True):
     """One field of some records, as SQL over their relation."""
 
     name: str
@@ -65,8 +65,7 @@ class Cell:
         return self.kind or (self.promised and ("'number'" if Form("", self.promised).is_number else "'string'"))
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     sql: str
     """A relation with PART, LINE, RAW and PROBLEM, in reading order. It can be scanned again."""
     cells: tuple[Cell, ...]

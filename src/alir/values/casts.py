@@ -1,7 +1,8 @@
 """SQL that turns a cell into a column's type. It gives NULL where the engine's own cast would round, cut or guess."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import ZONED, Column
@@ -23,8 +24,7 @@ _CLOCKS = {
 }
 
 
-@dataclass(frozen=True)
-class Conversion:
+class Conversion(Struct, frozen=True):
     value: str
     absent: str | None
     """Whether the cell is empty, so that NULL is its right value. None if every value fits."""

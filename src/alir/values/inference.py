@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from dataclasses import replace as replace_group
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alir.core.change import ZONED
@@ -26,8 +25,7 @@ class AmbiguousError(Exception):
         self.group, self.problem = group, problem
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     """What a column cannot tell from its own values."""
 
     decimal: Callable[[], str | None]
@@ -47,7 +45,7 @@ class Facts:
 def choose(form: Form, groups: Sequence[Group], facts: Facts) -> Form:
     """Raises AmbiguousError."""
     if not facts.from_text:
-        groups = [replace_group(g, number="9e9", example="0e0") if _is_infinite(g) else g for g in groups]
+        groups = [replace(g, number="9e9", example="0e0") if _is_infinite(g) else g for g in groups]
     filled = [group for group in groups if group.word != "blank"]
     if form.untyped and not facts.event_time:
         # Where a source has NULL, an empty string is text.

@@ -1,8 +1,9 @@
 """Numbers as people write them. The patterns here mean the same to Python and to the engine."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.values.form import Form, let, matches, when_as_printed
@@ -61,8 +62,7 @@ def any_number() -> str:
     return "|".join(pattern(mark, _ANY_CURRENCY, loose=True, zeros=True) for mark in ".,")
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True):
     """What one value says about its column, under one decimal mark."""
 
     whole: int

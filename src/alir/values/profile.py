@@ -1,8 +1,9 @@
 """What the values of some columns look like. The engine sorts them into a few groups, however many there are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import compress
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.engine.session import Session
@@ -22,8 +23,7 @@ _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _ADDRESS = rf" *{_OCTET}(?:\.{_OCTET}){{3}} *"
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Struct, frozen=True):
     """Values of one column that no choice of type would tell apart."""
 
     open: bool

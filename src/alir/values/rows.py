@@ -6,9 +6,9 @@ value, and stops at the first that does not fit. Only then are columns examined 
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import Table
@@ -30,8 +30,7 @@ class UnlocatedError(Exception):
     """There is a bad row in a batch that cannot say where its rows are from."""
 
 
-@dataclass(frozen=True)
-class Typed:
+class Typed(Struct, frozen=True):
     rows: Table
     bad: Table | None = None
     """PART, LINE, RAW, `reason`, and `waits`: whether the rest of the record may be yet to come."""
@@ -84,8 +83,7 @@ def strictly(forms: ColumnForms, cells: Sequence[Cell], relation: str) -> str:
     return f"SELECT {_listed(forms, _conversions(forms, cells), True)} FROM {relation}"
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(Struct, frozen=True):
     """Queries for the rows that fit and, if there are any, for the others."""
 
     good: str

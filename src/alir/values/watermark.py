@@ -1,7 +1,8 @@
 """The order of a cursor's values, and the greatest of them."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import ZONED, Column, Columns
@@ -15,8 +16,7 @@ DATED = "'____-__-__%'"
 """A LIKE pattern, the same in every database, for text that may be an ISO 8601 time."""
 
 
-@dataclass(frozen=True)
-class Watermark:
+class Watermark(Struct, frozen=True):
     text: str | None = None
     """The value as the engine writes it, which loses nothing."""
     shown: str | int | float | None = None

@@ -1,7 +1,8 @@
 """DuckDB's types, and the Spark type that holds each, both in a computation and in a stored table."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from alir.core.change import INTEGERS, UNSIGNED, ZONED
 from alir.core.errors import EngineError
@@ -42,8 +43,7 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(Struct, frozen=True):
     id: str
     width: int = 0
     scale: int = 0

@@ -6,13 +6,15 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+from msgspec import Struct
+
 from alir.core.change import Columns
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     files: dict[str, str]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = msgspec.field(default_factory=list)
     """What the user has to do or know before the first run."""
 
 

@@ -1,7 +1,9 @@
 """One model against its SQL, run from scratch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec import Struct
 
 from alir.commands.verify.orders import from_scratch, is_left_open
 from alir.commands.verify.rows import checked, far_rows
@@ -77,8 +79,7 @@ def _check_columns(session: Session, work: Work) -> None:
         raise _Damage("its table does not have the columns and types of its SQL")
 
 
-@dataclass(frozen=True)
-class _Witness:
+class _Witness(Struct, frozen=True):
     session: Session
     work: Work
     fresh: str

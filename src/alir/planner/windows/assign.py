@@ -1,6 +1,6 @@
 """SQL that gives a row its fixed windows. Each is [start, end). The arithmetic is on epoch microseconds."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alir.core.change import ZONED
 from alir.planner.windows.calls import DAY, Length, Window
@@ -8,8 +8,7 @@ from alir.planner.windows.calls import DAY, Length, Window
 _HOUR = DAY // 24
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(Struct, frozen=True):
     """A time column. Where its type is not known yet, the SQL chooses by it when it is bound."""
 
     time: str
@@ -53,8 +52,7 @@ class Clock:
         return self.by_type(ZONED, f"CASE WHEN {repeats} THEN {before} + {_HOUR} ELSE {at} END", wall)
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True):
     steps: tuple[str, ...]
     """Select lists to add in turn."""
     where: str

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core.errors import EngineError
 from alir.engine.binder import Binder
@@ -33,8 +34,7 @@ class WindowError(Exception):
         self.position = position
 
 
-@dataclass(frozen=True)
-class Length:
+class Length(Struct, frozen=True):
     months: int = 0
     days: int = 0
     micros: int = 0
@@ -58,8 +58,7 @@ class Length:
         return self.months * 31 * DAY + self.fixed
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     kind: str
     table: str
     """SQL, like `time` and `keys`."""
@@ -79,8 +78,7 @@ class Window:
         return -(-self.size.most // self.slide.least)
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     window: Window
     start: int
     end: int

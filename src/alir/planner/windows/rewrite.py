@@ -1,6 +1,8 @@
 """Time window calls written out as ordinary SQL. This is the definition that `verify` recomputes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ARRIVAL

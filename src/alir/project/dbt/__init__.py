@@ -1,7 +1,9 @@
 """A dbt project as an ordinary `Project`. dbt renders it in a child process, and the result is kept for later runs."""
 
-from dataclasses import replace
+import dataclasses
 from functools import partial
+
+from msgspec.structs import replace
 
 from alir.core.errors import ProjectError
 from alir.project.dbt.freshness import is_fresh
@@ -23,7 +25,7 @@ def add_dbt(project: Project, table: object) -> Project:
         rendering = render(replace(request, columns=rendering.columns if rendering else {}))
     elif rendering.seeds != seeds:
         save(request, rendering)
-    return replace(
+    return dataclasses.replace(
         project,
         sources={**project.sources, **rendering.scans, **rendering.tables},
         models={model.name: model for model in rendering.models},

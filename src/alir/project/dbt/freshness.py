@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from alir._version import __version__
 from alir.project.dbt.rendering import Rendering

@@ -3,10 +3,11 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from alir.core.errors import EngineError
 from alir.project.dbt.launch import render

@@ -1,6 +1,5 @@
 """`[dbt]` in the settings, and all that the child process is told."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,7 @@ class DbtSettings(msgspec.Struct, kw_only=True, frozen=True):
     vars: dict[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     """Paths are full ones."""
 
     root: str
@@ -35,9 +33,9 @@ class Request:
     memory: str | None
     sources: dict[str, str]
     """alir's own sources, and where each is stored."""
-    columns: dict[str, Columns] = field(default_factory=dict)
+    columns: dict[str, Columns] = msgspec.field(default_factory=dict)
     """Those of sources, as far as they are known."""
-    rows: dict[str, str] = field(default_factory=dict)
+    rows: dict[str, str] = msgspec.field(default_factory=dict)
     """A Parquet file for each of alir's sources whose rows are at hand. The others look empty to dbt."""
 
     @property

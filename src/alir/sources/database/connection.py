@@ -4,9 +4,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import ZONED, Column
@@ -23,8 +25,7 @@ from alir.values.watermark import DATED
 _STREAM_FAILED = "reading the stream registered as"
 
 
-@dataclass(frozen=True)
-class SourceColumn:
+class SourceColumn(Struct, frozen=True):
     """A column of the source."""
 
     name: str
@@ -36,8 +37,7 @@ class SourceColumn:
     required: bool = False
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     """A table, view or query of the source."""
 
     sql: str
@@ -58,8 +58,7 @@ class Origin:
         return fold(name) in map(fold, self.indexed or ())
 
 
-@dataclass(frozen=True)
-class TableName:
+class TableName(Struct, frozen=True):
     schema: str
     name: str
     at_hand: bool
@@ -71,8 +70,7 @@ class TableName:
         return self.name if self.at_hand else f"{self.schema}.{self.name}"
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(Struct, frozen=True):
     """The lower end of a range of the cursor. A time is given both in the project's zone and in UTC."""
 
     column: Column

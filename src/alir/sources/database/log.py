@@ -5,11 +5,11 @@ does no harm. There is no gap either, as long as a position never passes a trans
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Protocol, TypeAlias, cast
 
 import msgspec
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import Columns
@@ -33,8 +33,7 @@ Values: TypeAlias = tuple[str | None, ...]
 """Some columns of a row, as text. Bytes are in hex."""
 
 
-@dataclass(frozen=True)
-class Logged:
+class Logged(Struct, frozen=True):
     position: LogPosition | BinlogPosition | None
     """None if there is no slot, and this run may not make one."""
     range: Range | None

@@ -1,6 +1,6 @@
 """The one mechanism: the change that makes a range of the copy equal to that range of the source."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Change, Table, column_list, difference, grouping, identical, within
@@ -15,8 +15,7 @@ from alir.values.watermark import rank
 _FEW = 1000
 
 
-@dataclass(frozen=True)
-class Mirrored:
+class Mirrored(Struct, frozen=True):
     change: Change
     rows: Table
     """The source's rows in the range, and perhaps others that were looked up."""

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import ZONED, Column, Columns, within
@@ -19,8 +20,7 @@ _COUNTER = re.compile(r"(?!(19|20)[0-9]{6}\Z)[1-9][0-9]{0,8}")
 """A number that may gain a digit, unlike a date such as 20260110 or a time since 1970."""
 
 
-@dataclass(frozen=True)
-class Range:
+class Range(Struct, frozen=True):
     conditions: list[str] | None = None
     """For the source: any of them selects a row. They may select too many; None selects all."""
     parts: tuple[str, ...] = ("TRUE",)

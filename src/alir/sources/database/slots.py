@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from alir.core.errors import AlirError, ProjectError
 from alir.drivers.urls import kind_of
@@ -21,8 +22,7 @@ log = logging.getLogger("alir")
 WAIT = 10.0
 
 
-@dataclass(frozen=True)
-class SlotKeeper:
+class SlotKeeper(Struct, frozen=True):
     name: str
     project: Project
     open_session: Callable[[], AbstractContextManager[Session]]

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import msgspec
+from msgspec.structs import replace
 
 from alir.core.change import Columns
 from alir.core.results import SourcePlan
@@ -57,7 +56,7 @@ class DatabaseSource:
             return compare(read)
 
     def columns(self, reading: Reading) -> Columns:
-        plain = msgspec.structs.replace(self._settings, cdc=False)
+        plain = replace(self._settings, cdc=False)
         with self._read(replace(reading, copy=None, dry_run=True), plain) as read:
             read.extract.learn_types()
             return read.extract.forms.columns

@@ -1,8 +1,10 @@
 """What a database holds, for proposing sources."""
 
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core.change import Columns
 from alir.core.errors import SourceError
@@ -17,8 +19,7 @@ _SAMPLE = 200
 _WAIT = 10.0
 
 
-@dataclass(frozen=True)
-class TableSummary:
+class TableSummary(Struct, frozen=True):
     name: str
     """What goes into the setting `table`."""
     columns: Columns

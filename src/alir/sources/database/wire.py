@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.values.batch import Cell
 
 
-@dataclass(frozen=True)
-class Wire:
+class Wire(Struct, frozen=True):
     """How one column travels: expressions for the database, and a `Cell` over them as {0}, {1} and so on."""
 
     slots: tuple[str, ...]

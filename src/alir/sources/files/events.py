@@ -1,9 +1,8 @@
 """Files of change events. An event that was applied cannot be taken back, whatever becomes of its file."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from alir.core.change import Column, Columns, Table, difference, no_rows
 from alir.core.errors import SourceError
@@ -66,7 +65,7 @@ class EventLoading(Loading):
 
     def _with_rows(self, load: Load, typed: Typed, done: Sequence[Done], withdrawn: list[int]) -> Load:
         reading, spent = self.reading, [] if self.whole else self._spent()
-        self.entries |= {e.id: structs.replace(self.entries[e.id], rolled=True) for e in spent if e.id in self.entries}
+        self.entries |= {e.id: replace(self.entries[e.id], rolled=True) for e in spent if e.id in self.entries}
         replay = _replay(reading, typed.rows.sql, load.columns, [each.entry for each in done])
         load = replace(
             load,
@@ -110,7 +109,7 @@ def compare(gathering: Gathering, inventory: Inventory) -> Comparison:
         given.append(read_file(gathering, whole, entry.size).entry)
         repeatable += [] if entry.rolled else [entry]
         if finding.grown:
-            read_file(gathering, Job(file, structs.replace(entry, id=position.new_id()), finding.prefix))
+            read_file(gathering, Job(file, replace(entry, id=position.new_id()), finding.prefix))
     forms = ColumnForms(reading, gathering.settings, position.forms, reading.copy.table, gathering.place)
     typed = type_gathered(gathering, forms, reading.session.scratch, _ALSO)
     retained = inventory.gone or len(repeatable) < sum(bool(f.entry and f.entry.size) for f in inventory.findings)

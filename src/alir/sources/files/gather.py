@@ -1,9 +1,12 @@
 """Collecting what was read from many files into a few batches, so that the engine runs a few statements."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import Columns
@@ -31,8 +34,7 @@ class CopyNeededError(Exception):
     """A file cannot be read where it lies after all."""
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     """Where some rows are from."""
 
     file: File
@@ -41,8 +43,7 @@ class Origin:
     """The entry's id, or that of its unended line."""
 
 
-@dataclass(frozen=True)
-class _Group:
+class _Group(Struct, frozen=True):
     """What the files of one batch have in common."""
 
     shape: Layout | Columns | None
@@ -54,8 +55,7 @@ class _Group:
     tagged: bool = True
 
 
-@dataclass(frozen=True)
-class _Whole:
+class _Whole(Struct, frozen=True):
     part: int
     path: Path
     extra: list[str | None]

@@ -2,8 +2,8 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
@@ -14,8 +14,7 @@ from alir.sources.files.storage import File
 from alir.sources.files.twins import head_of, original_name, possible_twins, repeated_part, start_digest
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     file: File
     entry: Entry | None = None
     """What it continues or replaces. None for a new file."""
@@ -49,8 +48,7 @@ class Finding:
         return replace(self.entry, name=self.file.name, stamp=self.stamp, gone=False)
 
 
-@dataclass(frozen=True)
-class Twin:
+class Twin(Struct, frozen=True):
     """A file that is left out, because another starts with all of it."""
 
     name: str
@@ -58,8 +56,7 @@ class Twin:
     content: tuple[int, str]
 
 
-@dataclass(frozen=True)
-class Inventory:
+class Inventory(Struct, frozen=True):
     findings: list[Finding]
     """One for each file, in the order of reading."""
     gone: list[Entry]

@@ -13,7 +13,7 @@ from alir.core.errors import SourceError
 from alir.formats import footer, records
 from alir.formats.csv_batches import may_span_lines, needs_care, suits_bulk
 from alir.formats.decoding import Decoder
-from alir.formats.header import MOST_TITLE_ROWS, filled_rows
+from alir.formats.header import MOST_TITLE_ROWS, Row, filled_rows
 from alir.formats.layout import QUOTE_ADVICE, Layout, detect, merges_rows
 from alir.formats.records import line_start
 from alir.sources.files.gather import CopyNeededError, Gathering, Origin
@@ -178,8 +178,15 @@ class LineReader:
             text = text[-size:][line_start(text[-size:], 2) :]
         line = self._line + records.count_lines(rest) - records.count_lines(text)
         found = records.split(text + "\n", line, layout.dialect)
-        cells = [records.fields(record, layout.dialect) or [] for record in found.records[-12:]]
-        rows = filled_rows(found.lines[-len(cells) - 1 :], cells)
+
+        def last_rows(count: int) -> list[Row]:
+            cells = [records.fields(record, layout.dialect) or [] for record in found.records[-count:]]
+            return filled_rows(found.lines[-len(cells) - 1 :], cells)
+
+        # The last record is empty unless the last line has no end.
+        if (rows := last_rows(2)) and footer.ends_table(rows[-1], layout.names):
+            return
+        rows = last_rows(12)
         last = footer.find_footer(rows, whole=fresh and len(layout.names) > 1)
         # The start of an ordinary row can look like a note. As a partial record, it waits anyway.
         if last and not (rest and len(last) == 1 and len(last[0].filled) == 1):

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
-from msgspec import structs
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Columns, Table, column_list, difference, identical, no_rows
@@ -107,7 +107,7 @@ class Loading:
         rejected = set_aside(forms, typed)
         entries = {f.entry.id: f.confirmed for f in self.inventory.findings if f.entry and f.file.name not in jobs}
         entries |= {each.entry.id: each.entry for each in done}
-        entries |= {e.id: structs.replace(e, gone=True) for e in self.inventory.gone if not self.dropping}
+        entries |= {e.id: replace(e, gone=True) for e in self.inventory.gone if not self.dropping}
         self.entries = entries
         self._note_twins()
         if not forms.forms or self._is_title(forms):
@@ -146,7 +146,7 @@ class Loading:
         contents = {twin.original: twin.content for twin in self.inventory.twins}
         for id_, entry in self.entries.items():
             if not entry.gone and entry.twin != contents.get(entry.name):
-                self.entries[id_] = structs.replace(entry, twin=contents.get(entry.name))
+                self.entries[id_] = replace(entry, twin=contents.get(entry.name))
         for twin in self.inventory.twins:
             self.reading.warn(f"{twin.name} is left out, as a copy of the start of {twin.original}.")
 
@@ -229,7 +229,7 @@ class Loading:
         findings, rewrites = {finding.file.name: finding for finding in self.inventory.findings}, []
 
         def archive(old: Entry, head: str) -> Entry:
-            return structs.replace(old, id=self.position.new_id(), head=head, tail=None, gone=True, overlapped=True)
+            return replace(old, id=self.position.new_id(), head=head, tail=None, gone=True, overlapped=True)
 
         if self._replaced:
             joined = [each.entry for each in done if self.settings.event_time or not findings[each.entry.name].entry]
@@ -263,7 +263,7 @@ class Loading:
         for rewrite in revision.archived:
             self.entries[rewrite.archive.id] = rewrite.archive
         for rewrite in (rewrites if self._replaced else revision.archived) if events else ():
-            self.entries |= {id_: structs.replace(self.entries[id_], rolled=True) for id_ in rewrite.after}
+            self.entries |= {id_: replace(self.entries[id_], rolled=True) for id_ in rewrite.after}
         added = load.whole.sql if load.whole else typed.rows.sql
         return replace(load, watermark=watermark_after(self.reading, load.columns, added, restart=self.whole))
 

@@ -5,11 +5,11 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
@@ -39,16 +39,14 @@ BULK = BLOCK
 _WIDE = 300
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     file: File
     entry: Entry
     """Where to resume. With size 0, the file is read from its start."""
     prefix: Prefix | None = None
 
 
-@dataclass(frozen=True)
-class Done:
+class Done(Struct, frozen=True):
     job: Job
     entry: Entry
     hasher: xxh3_128
@@ -90,9 +88,12 @@ def _recognised(gathering: Gathering, file: File, entry: Entry, head: bytes) -> 
 
 
 def _hashed(stream: BinaryIO, hasher: xxh3_128, limit: int | None = None) -> Iterator[bytes]:
-    while block := stream.read(BLOCK if limit is None else min(BLOCK, limit - stream.tell())):
+    """The first block shows what the file is. Smaller ones stay in the processor's cache while they are checked."""
+    size = BLOCK
+    while block := stream.read(size if limit is None else min(size, limit - stream.tell())):
         hasher.update(block)
         yield block
+        size = BLOCK // 4
 
 
 def _read_lines(

@@ -1,8 +1,8 @@
 """Whether a file still starts with the bytes that were read from it."""
 
-from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from msgspec import Struct, field
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from alir.sources.files.ledger import Entry
@@ -15,8 +15,7 @@ AUDIT_STEP = 8 * 2**20
 _WINDOW = 2**16
 
 
-@dataclass(frozen=True)
-class Prefix:
+class Prefix(Struct, frozen=True):
     hasher: xxh3_128
     """Has taken the entry's bytes."""
     grown: bool
@@ -24,8 +23,7 @@ class Prefix:
     """False if only the ends were compared, and the rest is still to be audited."""
 
 
-@dataclass
-class _Memory:
+class _Memory(Struct):
     """Of a large file under --follow."""
 
     hasher: xxh3_128

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from alir.core import sql
 from alir.core.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, identical, weighted
 from alir.core.errors import SourceError
@@ -16,8 +18,7 @@ FILE = Column("_alir_file", "BIGINT")
 OWNER = Column("_alir_owner", "BIGINT")
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(Struct, frozen=True):
     """A file that was read from its start again, or the files that replace others in a table."""
 
     name: str

@@ -1,12 +1,11 @@
 """One of several reads that split a run's new files between them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alir.values.form import Form
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(Struct, frozen=True):
     names: frozenset[str]
     """The new files that it reads. It also sees those that the ledger has."""
     ids: range

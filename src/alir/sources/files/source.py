@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from alir.core.change import Columns
 from alir.core.errors import SourceError
@@ -70,7 +69,7 @@ class FileSource:
                 try:
                     listed = self._listed(reading, position, known)
                     if files.table and not settings.deletes:
-                        settings = structs.replace(settings, deletes="keep" if settings.event_time else "apply")
+                        settings = replace(settings, deletes="keep" if settings.event_time else "apply")
                     way = attempts.careful, attempts.in_place
                     return attempt(Gathering(reading, settings, files, space, position, *way), listed)
                 except (UnlocatedError, CopyNeededError, ChangedError) as error:

@@ -6,9 +6,11 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO, Protocol
+
+from msgspec import Struct
 
 from alir.core.errors import SourceError
 from alir.project.file_formats import DATA_FILE
@@ -23,8 +25,7 @@ BY_PRODUCT = re.compile(
 _CLOCK_TICK = 0.012
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     name: str
     """Relative to the project if the setting is."""
     location: str
@@ -65,10 +66,10 @@ class LocalStorage:
     local = True
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self._project, self._root = project, os.path.join(os.path.normpath(project.root), "")
 
     def location(self, name: str) -> str:
-        return os.path.join(self._project.root, name)
+        return name if os.path.isabs(name) else self._root + name
 
     def existing(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if os.path.exists(self.location(name))]
@@ -113,7 +114,8 @@ class LocalStorage:
             except OSError as error:
                 raise SourceError(f"{name}: {error.strerror}. Make the file readable.") from None
             inode = (found.st_dev, found.st_ino)
-            if not stat.S_ISREG(found.st_mode) or inode in own or os.path.normpath(location).startswith(own_folders):
+            place = os.path.normpath(location) if name.startswith(".") else location
+            if not stat.S_ISREG(found.st_mode) or inode in own or place.startswith(own_folders):
                 continue
             # A link such as latest.csv is no second file.
             identity = inode if found.st_ino else name
@@ -122,7 +124,7 @@ class LocalStorage:
             newest = max(newest, found.st_ctime)
         # Two writes within one tick of the file system's clock leave one stamp, so the tick must pass before a read.
         time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
-        return sorted(files.values(), key=lambda file: file.name)
+        return sorted(files.values(), key=attrgetter("name"))
 
     def changed(self, file: File) -> bool:
         try:

@@ -2,18 +2,20 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 from alir.core.errors import SourceError
 from alir.drivers.extras import need
-from alir.project.file_formats import named_format
 from alir.project.file_settings import FileSettings
 from alir.sources.files.storage import File, Storage
 
 DELTA_LOG = "_delta_log"
+_TABLE_FILE = re.compile(r"(?i)\.(parquet|pq|avro)([.-]\d+)?(\.gz|\.zst|\.bz2)?$")
 _NOT_READ = {
     (".hoodie",): "a Hudi table",
     ("data", "metadata"): "an Iceberg table",
@@ -24,8 +26,7 @@ _FEATURES = {"timestampNtz", "deletionVectors", "columnMapping", "v2Checkpoint",
 _OPTIONS = {"endpoint_override": "aws_endpoint_url", "region": "aws_region"}
 
 
-@dataclass(frozen=True)
-class DeltaTable:
+class DeltaTable(Struct, frozen=True):
     """One version of a table."""
 
     version: int
@@ -102,8 +103,7 @@ def check_outside_tables(storage: Storage, files: Sequence[File]) -> None:
     """Refuse files that a folder or a pattern found inside a table."""
     folders: dict[str, str] = {}
     for file in files:
-        folder = posixpath.dirname(file.name)
-        if folder in folders or named_format(file.name) not in ("parquet", "avro"):
+        if not _TABLE_FILE.search(file.name) or (folder := posixpath.dirname(file.name)) in folders:
             continue
         if posixpath.basename(file.name).startswith("ducklake-"):
             raise _not_read(file.name, "a DuckLake table")

@@ -6,12 +6,12 @@ import math
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import msgspec
 import pyarrow
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import Column, Table
@@ -31,8 +31,7 @@ def is_batch(item: object) -> bool:
     return isinstance(item, Mapping) or hasattr(item, "__arrow_c_stream__") or hasattr(item, "__arrow_c_array__")
 
 
-@dataclass
-class _Spool:
+class _Spool(Struct):
     """The batches that have one set of columns. A type of None holds Python values, as their kind and text."""
 
     table: str

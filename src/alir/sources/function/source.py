@@ -7,10 +7,10 @@ it may give again rows that it gave before, and only those beyond the copies alr
 
 import datetime
 from contextlib import closing
-from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Change, Column, Columns, Table, column_list, difference, grouping, no_rows
@@ -49,8 +49,7 @@ class Position(msgspec.Struct, frozen=True):
     """`spelled` was a number."""
 
 
-@dataclass(frozen=True)
-class Given:
+class Given(msgspec.Struct, frozen=True):
     """What one call gave: the copy's coming columns and ORDER, with NULL in those that it left out."""
 
     rows: Table

@@ -5,11 +5,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import pyarrow
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.change import Columns
@@ -33,8 +33,7 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Schema:
+class Schema(Struct, frozen=True, eq=False):
     whole: Any
     """With the types that it refers to written out."""
     parsed: Any
@@ -47,8 +46,7 @@ class Schema:
         return msgspec.json.encode(_finite(value) if self.has_floats else value).decode()
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(Struct, frozen=True):
     good: dict[Schema, list[tuple[int, Any]]]
     """Offsets and values."""
     bad: list[tuple[int, str, str]]

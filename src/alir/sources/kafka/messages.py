@@ -5,11 +5,11 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.formats.debezium import EVENT, ChangeEvents
 from alir.formats.json_records import json_batch, nesting_problems

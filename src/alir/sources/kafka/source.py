@@ -1,9 +1,9 @@
 """The Kafka source. Its offsets are its position, so they commit with the rows."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from alir.core import sql
 from alir.core.change import WEIGHT, Change, Column, Columns, Table, column_list, difference
@@ -42,8 +42,7 @@ class Position(msgspec.Struct, frozen=True):
     envelope: str | None = None
 
 
-@dataclass(frozen=True)
-class _Fetched:
+class _Fetched(msgspec.Struct, frozen=True):
     count: int
     typed: Typed | None
     """None if there was no message."""

@@ -5,10 +5,9 @@ file has a bearing on another and all shares choose the same types. Otherwise th
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import msgspec
-from msgspec import structs
+from msgspec.structs import replace
 
 from alir.backends.spark.files.task import Outcome, Task, keep, reading_for
 from alir.core import sql
@@ -69,7 +68,7 @@ def is_separate(task: Task, outcome: Outcome, stored: dict[int, Entry]) -> bool:
 
 
 def _as_read(entry: Entry | None) -> Entry | None:
-    return entry and structs.replace(entry, stamp=None, gone=False)
+    return entry and replace(entry, stamp=None, gone=False)
 
 
 def widest_forms(outcomes: Sequence[Outcome]) -> tuple[Form, ...]:
@@ -79,8 +78,8 @@ def widest_forms(outcomes: Sequence[Outcome]) -> tuple[Form, ...]:
         old = chosen.setdefault(fold(form.name), form)
         best = form if _is_wider(form, old) else old
         if best.family == form.family == old.family:
-            best = structs.replace(best, dressed=form.dressed or old.dressed, quoted=form.quoted or old.quoted)
-        chosen[fold(form.name)] = structs.replace(best, name=old.name)
+            best = replace(best, dressed=form.dressed or old.dressed, quoted=form.quoted or old.quoted)
+        chosen[fold(form.name)] = replace(best, name=old.name)
     return tuple(chosen.values())
 
 
@@ -102,7 +101,7 @@ def joined(task: Task, outcomes: Sequence[Outcome], stored: dict[int, Entry]) ->
         position.layouts += [layout for layout in own.layouts if layout not in position.layouts]
         for id_, entry in outcome.entries.items():
             place = None if entry.layout is None else position.layouts.index(own.layouts[entry.layout])
-            entries[id_] = structs.replace(entry, layout=place)
+            entries[id_] = replace(entry, layout=place)
 
     def together(part: str) -> Table | None:
         found = [o.rows[table.sql] for o in outcomes if (table := getattr(load_of(o), part))]

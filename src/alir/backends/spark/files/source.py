@@ -1,8 +1,10 @@
 """The driver's side of a file source: it lists the files, hands out tasks, and takes over the rows that they wrote."""
 
+import dataclasses
 from contextlib import closing
-from dataclasses import replace
 from typing import Any, Literal, TypeVar
+
+from msgspec.structs import replace
 
 from alir.backends.spark.files import shares
 from alir.backends.spark.files.task import Outcome, Task, perform, reading_for
@@ -70,7 +72,7 @@ class SparkFileSource(FileSource):
         given = {name: getattr(reading, name) for name in _GIVEN}
         return Task(
             action,
-            replace(self._project, lake=lake.session.store.lake),
+            dataclasses.replace(self._project, lake=lake.session.store.lake),
             self._settings,
             given,
             tables,

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from alir.backends.duckdb.warehouse import DuckDBWarehouse
 from alir.backends.spark.embedded import embedded, export
@@ -21,8 +22,7 @@ from alir.sources.protocol import Comparison, Load, Reading
 _MEMORY = "2GB"
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct, frozen=True):
     action: Literal["read", "compare", "columns"]
     project: Project
     settings: FileSettings
@@ -35,8 +35,7 @@ class Task:
     share: Share | None = None
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     result: Load | Comparison | Columns | AlirError = ()
     warnings: list[str] = field(default_factory=list)
     rows: dict[str, tuple[Columns, list[DataFile]]] = field(default_factory=dict)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.bound import Node, name_of
 from alir.backends.spark.translate.calls import Call, typed
@@ -15,8 +17,7 @@ from alir.backends.spark.translate.values import Order, Value, literal, match_ke
 from alir.backends.spark.types import DOUBLE, STAMP
 
 
-@dataclass(frozen=True)
-class Aggregate:
+class Aggregate(Struct, frozen=True):
     call: Call
     orders: list[Order]
     where: str | None = None

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.values import Value, sharing
 from alir.backends.spark.translate.zones import Zone
 from alir.backends.spark.types import Type, UntranslatableError
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     name: str
     args: Sequence[Value]
     type: Type

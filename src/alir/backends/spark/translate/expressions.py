@@ -1,7 +1,9 @@
 """A bound expression, over the values of its operator's input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.backends.spark.translate import formats, jsons, nested, numbers, patterns, texts, times
 from alir.backends.spark.translate.bound import Node, name_of
@@ -23,8 +25,7 @@ _PASS_NULL_ON = ("__cast", *_TRIED, "/", "//", "%", "round", "abs", "strptime", 
 _TESTS = {"OPERATOR_NOT": "(NOT {})", "OPERATOR_IS_NULL": "({} IS NULL)", "OPERATOR_IS_NOT_NULL": "({} IS NOT NULL)"}
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     values: Sequence[Value]
     zone: Zone
     arrival: Sequence[Order] = ()

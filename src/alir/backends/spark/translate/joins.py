@@ -1,7 +1,9 @@
 """Joins, among them those that DuckDB makes of subqueries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.bound import Node
 from alir.backends.spark.translate.expressions import Scope
@@ -14,8 +16,7 @@ _KINDS = {"INNER": "", "LEFT": "LEFT", "RIGHT": "RIGHT", "FULL": "FULL", "SEMI":
 _TOO_MANY = "raise_error('More than one row returned by a subquery used as an expression')"
 
 
-@dataclass(frozen=True)
-class _Pair:
+class _Pair(Struct, frozen=True):
     left: Value
     operator: str
     right: Value

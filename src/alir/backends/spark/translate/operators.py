@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.aggregates import aggregate, is_repeatable
 from alir.backends.spark.translate.bound import Node, name_of, operators, table_of

@@ -1,8 +1,10 @@
 """A Spark query that is still being put together. Every column in it has a name of its own, so none needs an alias."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import Protocol
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.skipping import Test
 from alir.backends.spark.translate.values import Order, Value, fresh, named
@@ -17,16 +19,14 @@ class Tables(Protocol):
         """What follows FROM for the rows that a Spark query gives now."""
 
 
-@dataclass
-class Scan:
+class Scan(Struct):
     table: str
     tests: list[Test] = field(default_factory=list)
     mark: str = field(default_factory=lambda: f"\0{fresh('s')}\0")
     """Stands for the view until all tests are known."""
 
 
-@dataclass(frozen=True)
-class Relation:
+class Relation(Struct, frozen=True):
     source: str
     """What follows FROM."""
     values: Sequence[Value]

@@ -1,6 +1,6 @@
 """Functions of dates, times and intervals."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.calls import Call, define, defines, invoke
 from alir.backends.spark.translate.clock import at, floored, instant, local, micros, shifted

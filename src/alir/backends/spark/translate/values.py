@@ -5,10 +5,12 @@ import math
 import re
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.bound import Node
 from alir.backends.spark.types import Type, UntranslatableError, quoted
@@ -20,8 +22,7 @@ _TICKS = {"TIMESTAMP_SEC": 10**6, "TIMESTAMP_MS": 1000}
 _numbers = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(Struct, frozen=True):
     sql: str
     """Can stand as an operand without further parentheses."""
     type: Type
@@ -188,8 +189,7 @@ def compare(left: Value, operator: str, right: Value) -> str:
     return f"({key(left)} {operator} {key(right)})"
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     value: Value
     descending: bool = False
     nulls_first: bool = False

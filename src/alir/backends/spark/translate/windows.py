@@ -1,8 +1,9 @@
 """Window functions."""
 
 import math
-from dataclasses import replace
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.aggregates import aggregate
 from alir.backends.spark.translate.bound import Node, name_of

@@ -6,9 +6,11 @@ the query where they do not.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alir.backends.spark.translate.bound import evaluated
 from alir.backends.spark.translate.values import text
@@ -23,8 +25,7 @@ Period = tuple[int, int]
 """A first second, and the offset in seconds from then on."""
 
 
-@dataclass(frozen=True)
-class Zone:
+class Zone(Struct, frozen=True):
     name: str
     ask: Callable[[str], list[tuple[Any, ...]]] | None = None
     """Runs a query on Spark. None where the translation will not be run."""

@@ -4,7 +4,7 @@ dbt keeps fewer: those with a later `updated_at`, or with a change in `check_col
 arrival to its delete. Where hard deletes are ignored, a key has one life, and its last version stays open.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alir.core import sql
 
@@ -14,8 +14,7 @@ _CHECKED = "dbt_checked"
 _COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """The fields are dbt's settings, as SQL."""
 
     query: str

@@ -6,9 +6,10 @@ The server writes each row as one JSON array, so that Python passes it on whole 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from alir.core.change import Column
 from alir.core.errors import SourceError

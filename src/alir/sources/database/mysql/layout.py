@@ -2,8 +2,9 @@
 
 import re
 import uuid
-from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 from alir.sources.database.mysql.connection import MysqlConnection
 
@@ -16,8 +17,7 @@ _LIST = rf"\(((?:{_QUOTED}|[, ])+)\)"
 _FOREIGN_KEY = re.compile(rf"FOREIGN KEY {_LIST} REFERENCES ((?:{_QUOTED}|\.)+) {_LIST}(.*)")
 
 
-@dataclass(frozen=True)
-class LogColumn:
+class LogColumn(Struct, frozen=True):
     """The log gives a column's number and its bytes. Its name and the rest are there only by a setting."""
 
     number: int
@@ -48,8 +48,7 @@ class LogColumn:
         return [data.decode(_ENCODINGS[self.charset or ""])]
 
 
-@dataclass(frozen=True)
-class Cascade:
+class Cascade(Struct, frozen=True):
     """A foreign key by which a change to `parent` changes `child`."""
 
     child: Name

@@ -1,7 +1,8 @@
 """Following PostgreSQL's log. The slot never passes a transaction that the snapshot cannot see."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alir.core.errors import AlirError
 from alir.project.database_settings import DatabaseSettings

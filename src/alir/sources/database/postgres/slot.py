@@ -3,7 +3,8 @@
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alir.core import sql
 from alir.core.errors import SourceError
@@ -51,8 +52,7 @@ class UnfollowableError(SourceError):
     """The table cannot be published, or not without harm."""
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(Struct, frozen=True):
     oid: int
     name: str
     kind: str
@@ -90,16 +90,14 @@ class _Part:
         )
 
 
-@dataclass(frozen=True)
-class SlotState:
+class SlotState(Struct, frozen=True):
     confirmed: int
     retained: int
     lost: bool
     holder: int | None
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(Struct, frozen=True):
     identity: set[str] | None
     """Columns that the log has for every old row. None: all of them."""
     shape: str

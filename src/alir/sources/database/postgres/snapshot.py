@@ -1,10 +1,9 @@
 """Which transactions a read can see."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     first_open: int
     first_unseen: int
     open: frozenset[int]
