@@ -4,11 +4,11 @@ import base64
 import hashlib
 import logging
 from contextlib import closing
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
+from msgspec.structs import asdict
 
 from alir._version import __version__
 from alir.cli.layout import count, duration
