@@ -14,6 +14,7 @@ isnan(f), isinf(f), isfinite(f), i & j, i | j, xor(i, j), greatest(i, j), least(
 i = j, i <> j, i < j, f > g, f = f, s < 'b', s >= 'é', i IS DISTINCT FROM j, i IS NOT DISTINCT FROM j, NOT ok
 i IN (1, 2, NULL), i NOT IN (1, j), s IN ('a', ''), i + 1 BETWEEN j AND 5, ok AND i > 0, ok OR i > 0, ok IS TRUE, f IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 'nan')
 coalesce(i, j, 0), nullif(i, 1), if(ok, s, 'no'), CASE i WHEN 1 THEN 'one' WHEN j THEN 'same' END, i + NULL
+coalesce(ts, CASE WHEN k > 9 THEN error('no time') END), coalesce(l, CASE WHEN k > 9 THEN error('no list') END)
 l < [1, 2], l = [1, NULL], (i, s) < (j, 'b'), {'a': i} = {'a': j}, ts - ts2 > INTERVAL 1 MONTH, greatest(l, [1])
 span = INTERVAL 30 DAY, span < INTERVAL 1 HOUR, span IN (INTERVAL 1 MONTH), day < ts, tz > ts, id > '80000000-0000-0000-0000-000000000000'
 

@@ -114,6 +114,7 @@ def test_zones_follow_duckdb_where_java_has_other_rules_or_another_name(tmp_path
     "expression",
     [
         "coalesce(day, error('no day'))",
+        "coalesce(ts, CASE WHEN k > 0 THEN error('no time') END)",
         "i // j",
         "b * b",
         "s::INTEGER",

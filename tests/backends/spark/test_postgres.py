@@ -54,6 +54,14 @@ def test_types_arrive_as_they_do_on_one_machine(lake, twin, postgres):
     assert same(lake, twin, "t")["inserted"] == 3
 
 
+def test_times_that_fit_are_loaded_in_one_pass(lake, postgres, caplog):
+    postgres.execute("CREATE TABLE t AS SELECT now() AS a, now()::timestamp AS b, current_date AS c")
+    lake.settings(f'[sources.t]\nurl = "{postgres.url}"')
+    with caplog.at_level("DEBUG", "alir"):
+        assert lake.run().sources["t"].inserted == 1
+    assert sum(message.startswith("Spark writes") for message in caplog.messages) == 1
+
+
 def test_identical_rows_a_wider_number_and_a_bad_value(lake, twin, postgres):
     postgres.execute("CREATE TABLE t (n numeric, code text); INSERT INTO t VALUES (1.5, '1'), (2, '2'), (2, '2')")
     for folder in (lake, twin):

@@ -18,7 +18,9 @@ def cast(value: Value, type_: Type, zone: Zone, *, trying: bool = False) -> Valu
     if value.type == type_:
         return value
     if old == "null":
-        return Value(f"CAST({value} AS {type_.spark})" if "raise_error" in value.sql else null(type_), type_)
+        # A value of this type that does not fail is NULL. Spark holds it as an integer, which few types can take.
+        checked = f"IF({value} IS NULL, {null(type_)}, raise_error('a NULL has a value'))"
+        return Value(checked if "raise_error" in value.sql else null(type_), type_)
     if new == "text":
         return Value(printed(value, zone), type_)
     if trying and new == "int" and type_.id.startswith("U"):
