@@ -11,5 +11,3 @@ class Input(Struct, frozen=True):
     name: str
     columns: Columns
     event_time: str | None = None
-    expires: bool = False
-    """`retain` drops its old rows."""

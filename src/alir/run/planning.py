@@ -279,7 +279,7 @@ class Planner:
             state = "has not been loaded" if owner not in self.project.models else "has not been built"
             return replace(planned, waiting=f'it reads "{absent}", which {state}')
         expiring = self._reaching(name)
-        inputs = [replace(tables[table], expires=table in expiring) for table in planned.inputs]
+        inputs = [tables[table] for table in planned.inputs]
         read = [(found.name, [(c.name, c.type) for c in found.columns], found.event_time) for found in inputs]
         parts = [PLANNER, self.project.timezone, settings.emit, settings.incremental, settings.stamps, read, expiring]
         seen = self.seen.get(name, record.columns if record else ())
