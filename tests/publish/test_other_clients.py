@@ -207,3 +207,11 @@ def test_another_user_s_file_stays_writable_for_its_owner(folder, monkeypatch, r
     assert list(path.parent.iterdir()) == [path]
     with acting_as(OWNER), closing(sqlite3.connect(path)) as owner:
         owner.executescript("INSERT INTO own VALUES (1)")
+
+
+def test_a_null_in_a_list_is_published_whatever_the_server_makes_of_the_word(folder, postgres):
+    publishing(folder, postgres)
+    postgres.execute(f"ALTER DATABASE {postgres.name} SET array_nulls = off")
+    folder.model("totals", "SELECT ['NULL', NULL] AS texts, [NULL, 1] AS numbers FROM sales LIMIT 1")
+    folder.run()
+    assert postgres.rows("SELECT texts, numbers FROM totals") == [(["NULL", None], [None, 1])]

@@ -253,7 +253,7 @@ class PostgresTable:
             self._limit_wait(self._wait)
             self.execute(
                 "SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = postgres; "
-                "SET LOCAL extra_float_digits = 3;"
+                "SET LOCAL extra_float_digits = 3; SET LOCAL array_nulls = on;"
                 "SELECT set_config('application_name', 'alir', true) WHERE current_setting('application_name') = ''"
             )
             yield

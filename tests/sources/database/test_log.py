@@ -55,6 +55,30 @@ def test_changes_that_write_no_rows_to_the_log(followed, script):
     assert (followed.load(), followed.last.read) == ((1, 0, 0), 1)
 
 
+@pytest.mark.parametrize(
+    "script", ["ALTER TYPE mood RENAME VALUE 'low' TO 'down'", "ALTER TYPE pair ADD ATTRIBUTE more int"]
+)
+def test_a_change_deep_inside_a_type(pg, script):
+    pg.execute(
+        "CREATE TYPE mood AS ENUM ('low'); CREATE DOMAIN inner_ AS mood; CREATE TYPE pair AS (m inner_[], n int)"
+    )
+    pg.execute("CREATE DOMAIN outer_ AS pair; CREATE TABLE t (id int PRIMARY KEY, v outer_)")
+    pg.execute("INSERT INTO t VALUES (1, '({low},1)')")
+    pg.source(cdc=True)
+    pg.load()
+    pg.execute(script)
+    assert pg.load() == (0, 1, 0)
+    assert pg.rows("t") == pg.database.rows("SELECT id, v::text FROM t")
+
+
+def test_a_commit_that_is_not_yet_on_disk_arrives_in_the_next_run(followed):
+    with closing(followed.database.connect()) as hasty:
+        hasty.execute("SET synchronous_commit = off")
+        for id_ in range(10, 22):
+            hasty.execute(f"INSERT INTO t VALUES ('', {id_}, 0)")
+            assert followed.load() == (1, 0, 0)
+
+
 def test_a_transaction_that_is_open_during_a_run_arrives_later(followed):
     with closing(followed.database.connect()) as slow:
         slow.execute("BEGIN; DELETE FROM t WHERE id = 1")

@@ -40,6 +40,32 @@ def test_row_security_stops_a_run_and_verify_until_it_is_asked_for(guarded, sett
     assert guarded.load() == (0, 0, 36)
 
 
+def test_an_edited_policy_is_noticed_though_the_log_has_no_row(guarded):
+    guarded.execute(
+        f"ALTER USER {guarded.user} REPLICATION; ALTER DATABASE {guarded.database.name} OWNER TO {guarded.user}"
+    )
+    guarded.execute(f"ALTER TABLE t ADD PRIMARY KEY (id), OWNER TO {guarded.user}, FORCE ROW LEVEL SECURITY")
+    guarded.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id < 5)")
+    guarded.source(url=guarded.url, row_security=True, cdc=True)
+    assert guarded.load() == (4, 0, 0)
+    guarded.execute("ALTER POLICY few ON t USING (id BETWEEN 2 AND 6)")
+    assert guarded.load() == (2, 0, 1)
+
+
+def test_a_setting_that_blinds_the_driver_is_named(guarded):
+    guarded.execute(f"ALTER USER {guarded.user} SET quote_all_identifiers = on")
+    guarded.source(url=guarded.url)
+    assert "SET quote_all_identifiers = off" in guarded.failure()
+
+
+def test_money_as_a_cursor(pg):
+    pg.execute("CREATE TABLE t (paid money); INSERT INTO t VALUES (1.25), (3)")
+    pg.source(cursor="paid")
+    pg.load()
+    pg.execute("INSERT INTO t VALUES (10.5)")
+    assert (pg.load(), pg.last.read) == ((1, 0, 0), 2)
+
+
 def test_policies_that_hide_nothing_need_no_setting(guarded):
     guarded.execute(f"ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t TO {guarded.user} USING (true)")
     guarded.source(url=guarded.url)

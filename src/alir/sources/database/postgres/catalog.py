@@ -21,6 +21,11 @@ WHERE l.locktype = 'virtualxid' AND l.mode = 'ExclusiveLock' AND l.pid <> pg_bac
 UNION ALL SELECT 'prepared ' || transaction FROM pg_prepared_xacts WHERE database = current_database()
 """
 
+LOG_WRITTEN = """
+SELECT (pg_current_wal_insert_lsn() - '0/0')::int8, setting::int FROM pg_settings WHERE name = 'wal_writer_delay'
+"""
+LOG_FLUSHED = "SELECT (pg_current_wal_flush_lsn() - '0/0')::int8"
+
 _LOCKED = "FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE pid = pg_backend_pid() AND c.oid >= 16384"
 LOCKABLE = f"""
 SELECT c.oid::regclass::text {_LOCKED} AND relkind IN ('r', 'p', 'v')

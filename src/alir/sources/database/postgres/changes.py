@@ -44,9 +44,7 @@ def read_log(extract: Extract, stored: Position, *, afresh: bool) -> Logged:
     published, state = slot.published(extract.origin), slot.idle_state()
     if not published or not state or state.lost:
         return Logged(None, None, "reconciled, because there is no replication slot")
-    # After the snapshot was taken, so that every transaction it sees is included.
-    end = connection.rows("SELECT (pg_current_wal_flush_lsn() - '0/0')::int8")[0][0]
-    why = None
+    end, why = connection.log_end(), None
     if old is None or old.slot != slot.name or not state.confirmed <= old.lsn <= end:
         why = "reconciled, because the replication slot is new"
         if old and not afresh:

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from alir.core import sql
 from alir.core.change import ZONED, Column
 from alir.core.errors import SourceError
@@ -15,7 +17,7 @@ from alir.drivers.urls import address, libpq_url, need
 from alir.engine.session import Session
 from alir.project.database_settings import DatabaseSettings
 from alir.sources.database.advice import server_failure
-from alir.sources.database.connection import Connection, Origin, SourceColumn, TableName
+from alir.sources.database.connection import Bound, Connection, Origin, SourceColumn, TableName
 from alir.sources.database.postgres import catalog, types
 from alir.sources.database.postgres.snapshot import Snapshot
 from alir.sources.database.wire import Wire, select
@@ -38,13 +40,21 @@ class PostgresConnection(Connection):
         self._open: set[str] = set()
         self._is_standby = self._unsettled = False
         self._next_id = 0
+        self._log_end: int | None = None
         self._in_transaction = self._obeys_policies = False
         self._name = address(url).options.get("application_name", "alir")
         driver = need("adbc_driver_postgresql", "postgres")
         try:
             self._adbc = Adbc(driver, libpq_url(url, named=False), _OPTIONS)
+            knows_types = self.rows("SELECT 1") == [(1,)]
         except DriverError as error:
             raise self.explain_failure(str(error)) from None
+        if not knows_types:
+            self.close()
+            raise SourceError(
+                f"PostgreSQL at {self._label} has quote_all_identifiers on, under which the driver knows no type.\n"
+                "  Turn it off for the user in url: ALTER ROLE CURRENT_USER SET quote_all_identifiers = off;"
+            )
 
     @property
     def settings(self) -> dict[str, str]:
@@ -131,7 +141,7 @@ class PostgresConnection(Connection):
         before = self.rows(f"{catalog.OPEN} UNION ALL SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
         self._start_locked(sources)
         snapshot, self._is_standby = self.rows("SELECT pg_current_snapshot()::text, pg_is_in_recovery()")[0]
-        self.snapshot = Snapshot.parse(snapshot)
+        self.snapshot, self._log_end = Snapshot.parse(snapshot), None
         # The last arm shows, unlike a snapshot in here, whether any transaction has been given an id since.
         after = self.rows(
             f"{catalog.OPEN} UNION ALL SELECT age({self.text(str(self.snapshot.first_unseen % 2**32))}::xid)::text"
@@ -140,6 +150,19 @@ class PostgresConnection(Connection):
         # A transaction may have begun after the first listing and ended before the second.
         self._next_id = self.snapshot.first_unseen + max(int(after[-1][0]), 0)
         self._unsettled = int(before[-1][0]) != self._next_id
+
+    def log_end(self) -> int:
+        """A place in the log that is on disk, and after every commit that the snapshot sees.
+
+        Without synchronous_commit, a commit is seen first, and reaches the disk within three of the writer's delays.
+        """
+        if self._log_end is None:
+            written, delay = self.rows(catalog.LOG_WRITTEN)[0]
+            deadline = time.monotonic() + 3 * delay / 1000
+            while (flushed := self.rows(catalog.LOG_FLUSHED)[0][0]) < written and time.monotonic() < deadline:
+                time.sleep(0.02)
+            self._log_end = int(flushed)
+        return self._log_end
 
     def unfinished(self, earlier: set[str]) -> tuple[set[str], set[str]]:
         snapshot, open_ = self.snapshot, set(self._open)
@@ -281,6 +304,11 @@ class PostgresConnection(Connection):
 
     def as_bytes(self, field: SourceColumn) -> str | None:
         return f'{types.digest(field)} COLLATE "C"'
+
+    def at_least(self, field: SourceColumn, bound: Bound) -> list[str]:
+        return super().at_least(
+            replace(field, sql=f"{field.sql}::numeric") if field.native == "money" else field, bound
+        )
 
     def literals(self, field: SourceColumn, column: Column, values: Sequence[str]) -> list[str] | None:
         if field.native == "money" or (column.type == "VARCHAR" and field.native not in types.TEXT):

@@ -33,13 +33,30 @@ SELECT prrelid::int8, concat(r.oid, ' ', r.xmin, ' ', p.xmin) FROM pg_publicatio
 ON prpubid = p.oid WHERE pubname = {name} AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
   AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NULL AND ({generated}) ORDER BY 1
 """
-# A default fills a new column, a rewrite changes values, and a renamed label shows in every row that has it.
+# A default fills a new column, and a rewrite changes values. A renamed label or a new field shows in every row that has
+# it, however deep in the column's type.
 _COLUMNS = """
+WITH RECURSIVE columns AS (SELECT * FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped),
+inside(number, type) AS (
+  SELECT attnum, atttypid FROM columns
+  UNION
+  SELECT number, part FROM inside JOIN pg_type t ON t.oid = type, LATERAL (
+    VALUES (typelem), (typbasetype)
+    UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+    UNION ALL SELECT rngsubtype FROM pg_range r WHERE type IN (rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)
+  ) parts(part) WHERE part <> 0)
 SELECT concat_ws(' ', attnum, attname, atttypid, atttypmod,
-  (SELECT string_agg(enumlabel, ' ' ORDER BY oid) FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype)),
+  (SELECT string_agg(enumlabel, ' ' ORDER BY oid) FROM inside JOIN pg_enum ON enumtypid = type WHERE number = attnum),
+  (SELECT string_agg(concat(f.attnum, ':', f.atttypid), ' ' ORDER BY type, f.attnum)
+    FROM inside JOIN pg_type t ON t.oid = type JOIN pg_attribute f ON f.attrelid = typrelid AND f.attnum > 0
+    WHERE number = c.attnum),
   (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE (adrelid, adnum, 'v') = (attrelid, attnum, attgenerated)))
-FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+FROM columns c ORDER BY attnum
+"""
+# These decide which rows the user sees.
+_POLICIES = """
+SELECT concat_ws(' ', 'policies', string_agg(concat(p.oid, ':', p.xmin), ' ' ORDER BY p.oid)) FROM pg_policy p
+WHERE polrelid = {oid} HAVING row_security_active({oid})
 """
 # From version 18, a table whose identity has a generated column can only be edited if that column is published.
 _HAS_GENERATED = """
@@ -159,7 +176,8 @@ class Slot:
         identity = set.intersection(*listed) if listed else None
         # A partition may be edited while it is detached, and come back in the same file.
         files = [*(part.file for part in parts), *(part.attached for part in parts if part.attached)]
-        columns = connection.rows(_COLUMNS.format(oid=connection.oid(origin)))
+        oid = connection.oid(origin)
+        columns = [row for query in (_COLUMNS, _POLICIES) for row in connection.rows(query.format(oid=oid))]
         return Published(identity, digest([row[1:] for row in members], files, columns, identity and sorted(identity)))
 
     def prepare(self, origin: Origin) -> None:
