@@ -115,6 +115,20 @@ def test_a_row_behind_the_horizon_is_set_aside(folder):
     folder.verify()
 
 
+def test_a_rewritten_file_brings_no_dropped_row_back_as_a_rejected_one(folder):
+    folder.settings('[sources.e]\npath = "*.csv"\ncursor = "ts"\nretain = "5 days"\ndeletes = "apply"')
+    folder.model("total", "SELECT sum(n) FROM e")
+    rows = "ts,n\n2026-01-01 00:00:00,1\n2026-01-09 00:00:00,2\n2026-01-10 00:00:00,{}\n"
+    folder.write("a.csv", rows.format(4))
+    folder.run()
+    folder.write("a.csv", rows.format(8))
+    folder.write("b.csv", "ts,n\n2026-01-02 00:00:00,16\n")
+    folder.run()
+    ((raw,),) = folder.sql("SELECT raw FROM e__rejected")
+    assert "2026-01-02" in raw
+    assert folder.rows("total") == [(11,)]
+
+
 def test_an_edit_keeps_settled_results_or_asks(settled):
     settled.sqlite("ALTER TABLE events ADD more TEXT")
     settled.model("by_region", "SELECT sum(e.n) * 2 AS twice, region FROM events e JOIN shops USING (shop) GROUP BY 2")

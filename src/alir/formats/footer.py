@@ -13,7 +13,9 @@ _TOTAL = re.compile(r"(?i)(?:grand |sub ?-?)?(?:totals?|sum|jumlah)(?: total| ke
 _TOTAL_WORD = re.compile(
     r"(?i)total|totaal|gesamt|jumlah|toplam|итого|всего|[合总總]计|[合総]計|합계|\b(?:sum(?:me|a|ma)?|overall|^all)\b"
 )
-_OTHER_FIGURE = re.compile("(?i)average|mean|rata|count")
+_OTHER_FIGURE = re.compile(r"(?i)(?:average|avg|mean|median|rata|count|m(?:in|ax)(?:imum)?|st\.? ?d(?:ev)?)\b")
+SUMMARY = f"{_TOTAL_WORD.pattern}|^{_OTHER_FIGURE.pattern}"
+"""For the engine: the label of a row that may be worked out from others."""
 
 
 class Total(Struct, frozen=True):
@@ -75,14 +77,17 @@ def find_footer(rows: Sequence[Row], *, whole: bool) -> Sequence[Row]:
     return ()
 
 
-def possible_totals(rows: Sequence[Row], names: Sequence[str]) -> list[Total]:
-    """Last rows with figures and at most a label, which has a word for total, or with a gap that other rows lack."""
+def possible_totals(rows: Sequence[Row], names: Sequence[str], *, whole: bool = True) -> list[Total]:
+    """Last rows with figures and at most a label, which has a word for total, or with a gap that other rows lack.
+
+    In a file that grows, a label that recurs is taken for data: each check reads all of the file's rows.
+    """
     found = []
     for start in range(len(rows) - 1, max(len(rows) - 5, -1), -1):
         above, row = rows[:start], rows[start]
         figures = {name: cell for name, cell in zip(names, row.cells, strict=False) if is_value(cell)}
         labels = [cell for cell in row.filled if not is_value(cell) and cell.strip("-")]
-        worded = any(_TOTAL_WORD.search(cell) and not any(cell in r.cells for r in above) for cell in labels)
+        worded = any(_TOTAL_WORD.search(c) and (whole or not any(c in r.cells for r in above)) for c in labels)
         gaps = (p for p in range(len(names) if above or worded else 1) if not row.at(p) and all(r.at(p) for r in above))
         gap = next(gaps, len(names))
         if figures and (worded or (len(labels) < 2 and gap < row.reach)):

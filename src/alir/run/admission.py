@@ -117,7 +117,9 @@ def admit(reading: Reading, load: Load) -> tuple[Load, bool]:
         details = reading.copy.details if reading.copy else {}
         is_reread = reading.reconcile or load.details.get("reconciled_at") != details.get("reconciled_at")
         if old and not is_reread:
-            rejected.append(_behind(reading, load, f"{WEIGHT} > 0 AND {old} AND NOT ({erased or 'false'})"))
+            rejected.append(
+                _behind(reading, load, f"{WEIGHT} > 0 AND {old} AND NOT ({erased or 'false'} OR {load.reread})")
+            )
         load = replace(load, change=excused(reading, load.columns, load.change))
     return replace(load, rejected=_not_erased(reading, rejected)), is_written
 

@@ -115,6 +115,8 @@ class Load(Struct, frozen=True):
     """Columns that are unique in the copy, if any. Updates are counted by them."""
     rejected: Table | None = None
     """Text columns `place`, `raw` and `reason`, to add to `<source>__rejected` unless already there."""
+    reread: str = "false"
+    """A condition on the rows of `change` that an earlier read may have given too."""
     edits: tuple[Edit, ...] = ()
     """Made in order, in the commit, before the copy changes."""
     blanks: bool = False

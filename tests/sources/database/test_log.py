@@ -71,12 +71,19 @@ def test_a_change_deep_inside_a_type(pg, script):
     assert pg.rows("t") == pg.database.rows("SELECT id, v::text FROM t")
 
 
+@pytest.mark.slow
 def test_a_commit_that_is_not_yet_on_disk_arrives_in_the_next_run(followed):
     with closing(followed.database.connect()) as hasty:
-        hasty.execute("SET synchronous_commit = off")
-        for id_ in range(10, 22):
-            hasty.execute(f"INSERT INTO t VALUES ('', {id_}, 0)")
-            assert followed.load() == (1, 0, 0)
+        try:
+            for step in ("ALTER SYSTEM SET wal_writer_delay = '2s'", "SELECT pg_reload_conf()"):
+                hasty.execute(step)
+            hasty.execute("SET synchronous_commit = off")
+            for id_ in range(10, 13):
+                hasty.execute(f"INSERT INTO t VALUES ('', {id_}, 0)")
+                assert followed.load() == (1, 0, 0)
+        finally:
+            for step in ("ALTER SYSTEM RESET wal_writer_delay", "SELECT pg_reload_conf()"):
+                hasty.execute(step)
 
 
 def test_a_transaction_that_is_open_during_a_run_arrives_later(followed):

@@ -308,3 +308,12 @@ def test_following_hashes_a_bounded_part_each_cycle_and_still_finds_an_edit(file
             file.write(b"9")
         assert sum(cycle().deleted for _ in range(8)) == 1
     files.verify()
+
+
+def test_following_stops_at_a_total_as_a_single_run_does(files):
+    files.write("a.csv", "item,n\ntea,1\nrice,2\n")
+    with closing(Sources(load_project(files.path))) as sources:
+        run_cycle(sources, RunOptions(following=True))
+        files.append("a.csv", "Total,3\n")
+        assert "footer_rows = 1" in run_cycle(sources, RunOptions(following=True)).result.sources["t"].error
+    assert len(files.table()) == 2

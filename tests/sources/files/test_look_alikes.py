@@ -80,6 +80,32 @@ def test_a_last_row_that_is_the_sum_of_the_others_names_footer_rows(files, last)
     assert f"footer_rows = {len(last.splitlines())}" in files.error()
 
 
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Total,,45\nAverage,,15\nMax,,20\n",
+        "Total,,45\n" + ",,\n" * 40 + "\n" * 40,
+        'salt,"' + "a line of a note\n" * 300 + '",5\nTotal,,50\n',
+        "Total,,45\nsalt,d,5\nTotal,,50\n",
+        "East total,,45\nsalt,d,5\nsoap,e,2\nWest total,,7\nCompany total,,52\n",
+    ],
+    ids=["statistics", "blank rows", "long note", "earlier total", "subtotals"],
+)
+@pytest.mark.parametrize("bulk_from", [1, 2**20])
+def test_a_total_is_noticed_whatever_is_around_it(files, monkeypatch, end, bulk_from):
+    monkeypatch.setattr("alir.sources.files.parse.BULK", bulk_from)
+    files.write("a.csv", SALES + end)
+    assert "looks like a footer" in files.error()
+
+
+def test_a_long_last_field_and_a_total_for_each_year_are_data(files):
+    files.write(
+        "a.csv", 'item,amount,note\ntea,1,a\nrice,2,"' + "Dear team, see below\n" * 300 + '\nKind regards to all"\n'
+    )
+    files.write("b.csv", "item,amount,note\n" + "".join(f"men,{n},x\nwomen,7,x\nTotal,{n + 7},x\n" for n in (1, 2, 3)))
+    assert files.counts() == (11, 0, 0)
+
+
 def test_a_total_that_is_appended_is_compared_with_the_loaded_rows_and_a_firm_is_no_total(files):
     files.write("a.csv", SALES + "Total Energies,,5.00\n")
     files.write("b.csv", "id,film,n\n1,Up,4\n2,Heat,9\n3,Total Recall,7\n")

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from alir.values.batch import MOST_RECORD
 from alir.values.rows import UnlocatedError
 
 _FEW_LINES = 10
+_LAST_ROWS = 12
 
 
 @dataclass
@@ -54,8 +55,7 @@ class LineReader:
                 self.gathering.add(self._origin, self._layout)
             if not text.strip():
                 return self.entry, None
-        self._last = deque([text], maxlen=2)
-        self._texts = map(self._remembered, self._texts)
+        self._last: deque[tuple[int, int, str]] = deque(maxlen=_LAST_ROWS)
         quick = self.large and not self.gathering.careful and not self._settings.footer_rows
         rest = (
             self._bulk(text, self._layout)
@@ -64,15 +64,11 @@ class LineReader:
         )
         entry = replace(self.entry, lines=self._line - 1, encoding=self._decoder.encoding, tail=None, waiting=None)
         if self._layout:
-            if self._settings.footer_rows is None and (fresh or not self.gathering.reading.following):
-                self._check_footer("".join(self._last), rest, self._layout, fresh)
+            if self._settings.footer_rows is None:
+                self._check_footer(rest, self._layout, fresh)
             tentative = fresh and self._is_tentative(self._layout, text, rest)
             entry = replace(entry, layout=self.gathering.number(self._layout), tentative=tentative)
         return self._unended(entry, rest), self._decoder.size(rest) + len(self._decoder.held)
-
-    def _remembered(self, text: str) -> str:
-        self._last.append(text)
-        return text
 
     def _after_header(self, text: str) -> str:
         while not (layout := detect(self.file.name, text, self._settings, self.gathering.position.layouts)):
@@ -94,7 +90,7 @@ class LineReader:
 
     def _bulk(self, text: str, layout: Layout) -> str:
         """Hands the ended records to the engine, and returns the rest."""
-        in_place = self.path if layout.header_row == 1 else None
+        in_place, last = self.path if layout.header_row == 1 else None, deque[tuple[int, str]](maxlen=2)
         with (copy := self.gathering.space.path()).open("wb") as out:
             while True:
                 ended = text[: text.rfind("\n") + 1]
@@ -108,6 +104,8 @@ class LineReader:
                 text = text[len(ended) :]
                 if needs_care(ended, layout) or len(text) > BLOCK:
                     raise UnlocatedError
+                if ended.lstrip(f"{layout.delimiter}{layout.quote} \t\r\n"):
+                    last.append((self._line, ended))
                 self._line += records.count_lines(ended)
                 if not in_place:
                     out.write(data)
@@ -118,6 +116,8 @@ class LineReader:
             raise UnlocatedError  # The order of a file's rows is known only within one batch.
         if in_place and (text or self._decoder.held or self._decoder.encoding not in (None, "utf-8")):
             raise CopyNeededError
+        for line, ended in last:
+            self._remember(records.split(ended, line, layout.dialect))
         self.gathering.add_whole(self._origin, layout, in_place or copy, in_place=bool(in_place))
         return self._careful(text)
 
@@ -134,6 +134,7 @@ class LineReader:
                 self._check_size(max(found.records, key=len))
                 undecodable = self._decoder.undecodable
                 self.gathering.add(self._origin, self._layout, found.lines[:-1], found.records, undecodable=undecodable)
+            self._remember(found)
             self._line = found.lines[-1]
             self._check_size(found.rest)
             if more is None:
@@ -173,25 +174,34 @@ class LineReader:
                 f"which is the limit.\n  Nothing was loaded from this source.{advice}"
             )
 
-    def _check_footer(self, text: str, rest: str, layout: Layout, fresh: bool) -> None:
-        if len(text) > (size := max(4096, 100 * len(layout.names))):
-            text = text[-size:][line_start(text[-size:], 2) :]
-        line = self._line + records.count_lines(rest) - records.count_lines(text)
-        found = records.split(text + "\n", line, layout.dialect)
+    def _remember(self, found: records.Split) -> None:
+        """Keep the last records that are not blank, with their lines."""
+        blank = f"{self._layout.delimiter}{self._layout.quote} \t\x1a" if self._layout else None
+        places = (place for place in reversed(range(len(found.records))) if found.records[place].strip(blank))
+        for place in reversed(list(itertools.islice(places, _LAST_ROWS))):
+            self._last.append((found.lines[place], found.lines[place + 1], found.records[place]))
 
-        def last_rows(count: int) -> list[Row]:
-            cells = [records.fields(record, layout.dialect) or [] for record in found.records[-count:]]
-            return filled_rows(found.lines[-len(cells) - 1 :], cells)
+    def _last_rows(self, layout: Layout, count: int) -> list[Row]:
+        lines, cells, after = [], list[Sequence[str]](), None
+        for line, end, record in list(self._last)[-count:]:
+            gap = after is not None and line > after
+            lines += [line] * (1 + gap)
+            cells += [*[()] * gap, records.fields(record, layout.dialect) or ()]
+            after = end
+        return filled_rows(lines, cells)
 
-        # The last record is empty unless the last line has no end.
-        if (rows := last_rows(2)) and footer.ends_table(rows[-1], layout.names):
+    def _check_footer(self, rest: str, layout: Layout, fresh: bool) -> None:
+        if rest:
+            self._remember(records.split(rest + "\n", self._line, layout.dialect))
+        if any(footer.ends_table(row, layout.names) for row in self._last_rows(layout, 1)):
             return
-        rows = last_rows(12)
+        rows = self._last_rows(layout, _LAST_ROWS)
         last = footer.find_footer(rows, whole=fresh and len(layout.names) > 1)
         # The start of an ordinary row can look like a note. As a partial record, it waits anyway.
         if last and not (rest and len(last) == 1 and len(last[0].filled) == 1):
             raise footer.footer_error(self.file.name, last, self._settings)
-        self.gathering.totals += [(self._origin, total) for total in footer.possible_totals(rows, layout.names)]
+        totals = footer.possible_totals(rows, layout.names, whole=fresh)
+        self.gathering.totals += [(self._origin, total) for total in totals]
 
     def _unended(self, entry: Entry, rest: str) -> Entry:
         layout = self._layout

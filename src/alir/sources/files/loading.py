@@ -252,7 +252,11 @@ class Loading:
         cursor = self.settings.cursor and find_column(load.columns, self.settings.cursor, "cursor").name
         versions = Versions(revision, cursor)
         order = [id_ for each in done for id_ in each.entry.ids]
-        load = replace(load, read=typed.rows.rows + (load.rejected.rows if load.rejected else 0))
+        read = typed.rows.rows + (load.rejected.rows if load.rejected else 0)
+        # A table's new files may hold the rows of those that went.
+        is_compacted = bool(self.gathering.files.table and self.inventory.gone)
+        again = [each.entry for each in done if is_compacted or (each.entry.id in self.stored and not each.job.prefix)]
+        load = replace(load, read=read, reread=among(FILE.name, [id_ for entry in again for id_ in entry.ids]))
         if self.whole:
             load = self._replacing(load, revision, versions, order)
         else:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from alir.core import sql
-from alir.formats.footer import footer_error
-from alir.sources.files.gather import Gathering
+from alir.formats.footer import SUMMARY, footer_error
+from alir.sources.files.gather import Gathering, Origin
 from alir.sources.files.ledger import among
 from alir.sources.files.parse import Done
 from alir.sources.files.revision import FILE
@@ -28,19 +28,28 @@ def check_totals(
     relations = [(typed.rows.sql, [id_ for own in ids.values() for id_ in own])]
     if earlier := wanted.intersection(resumed):
         relations.append((every_version(reading, forms.columns), list(earlier)))
-    query = "SELECT {file}, count(*), {sums} FROM {rows} WHERE {own} GROUP BY 1"
-    found: dict[int, list[list[float]]] = {}
+    labels = [sql.name(form.name) for form in forms.forms.values() if form.family == "text"]
+    labels *= any(total.worded for _, total in gathering.totals)
+    summarises = " OR ".join(f"regexp_matches({label}, {sql.text(SUMMARY)})" for label in labels) or "false"
+    listed = f"{FILE.name}, ({summarises}) IS TRUE, count(*), {sums}"
+    found: dict[tuple[int, bool], list[list[float]]] = {}
     for relation, own in relations:
-        listed = query.format(file=FILE.name, sums=sums, rows=relation, own=among(FILE.name, own))
-        for id_, *figures in reading.session.rows(listed):
-            found.setdefault(id_, []).append([figure or 0 for figure in figures])
+        query = f"SELECT {listed} FROM {relation} WHERE {among(FILE.name, own)} GROUP BY 1, 2"
+        for id_, is_summary, *figures in reading.session.rows(query):
+            found.setdefault((id_, is_summary), []).append([figure or 0 for figure in figures])
+
+    def summed(origin: Origin, *kinds: bool) -> tuple[int, dict[str, float]]:
+        parts = [part for id_ in ids[origin.part] for kind in kinds for part in found.get((id_, kind), ())]
+        rows, *figures = [sum(column) for column in zip(*parts, strict=True)] or [0]
+        return int(rows), dict(zip(numbers, figures, strict=False))
+
     # A label that does not fit its column makes the total a bad row, which is then in no sum.
     set_aside = typed.bad is not None and gathering.settings.on_error == "stop"
     for origin, total in gathering.totals:
-        parts = [part for id_ in ids[origin.part] for part in found.get(id_, ())]
-        rows, *figures = [sum(column) for column in zip(*parts, strict=True)] or [0]
-        by_name = dict(zip(numbers, figures, strict=False))
-        if total.adds_up(int(rows), by_name, among=True) or (
-            set_aside and total.adds_up(int(rows), by_name, among=False)
+        every = summed(origin, False, True)
+        if (
+            total.adds_up(*every, among=True)
+            or (set_aside and total.adds_up(*every, among=False))
+            or (total.worded and total.adds_up(*summed(origin, False), among=False))
         ):
             raise footer_error(origin.file.name, total.footer, gathering.settings)
