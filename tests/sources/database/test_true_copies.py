@@ -100,7 +100,7 @@ def test_no_setting_of_mysql_limits_or_changes_rows(on, server, monkeypatch):
     shop.execute("CREATE TABLE t (id int, code char(3), b longblob)")
     shop.fill("t", "i, IF(i = 1, '', 'a'), NULL", 40)
     shop.source()
-    modes = "PAD_CHAR_TO_FULL_LENGTH" + (",EMPTY_STRING_IS_NULL,ORACLE" if server == "mariadb" else "")
+    modes = "PAD_CHAR_TO_FULL_LENGTH" + ("" if shop.database.server.variable else ",EMPTY_STRING_IS_NULL,ORACLE")
     with globally(shop, sql_select_limit=10, sql_mode=f"'{modes}'"):
         assert shop.load() == (40, 0, 0)
         assert (shop.rows("t")[:2], shop.check()) == ([(1, "", None), (2, "a", None)], NOTHING)
