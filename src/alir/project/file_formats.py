@@ -22,17 +22,24 @@ FORMATS = {
     "xlsx": Format(("xlsx", "xlsm"), "sheets", rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
     "avro": Format(("avro",), "avro", rb"Obj\x01"),
 }
-COMPRESSED = re.compile(r"(?i)\.(gz|zst|bz2)$")
+_PACKED = r"\.(gz|zst|bz2)"
+COMPRESSED = re.compile(rf"(?i){_PACKED}$")
 ARCHIVE = re.compile(r"(?i)\.zip$")
 
 _NAMED = {extension: name for name, each in FORMATS.items() for extension in each.extensions}
-DATA_FILE = re.compile(rf"(?i)\.({'|'.join(_NAMED)})(\.\d+)?(\.(gz|zst|bz2))?$|\.zip$")
+DATA_FILE = re.compile(rf"(?i)\.({'|'.join(_NAMED)})(\.\d+)?({_PACKED})?$|\.zip$")
 """What a folder is searched for."""
 
 if TYPE_CHECKING:
     FormatName = str
 else:
     FormatName = Literal[tuple(FORMATS)]
+
+
+def name_pattern(*formats: str) -> re.Pattern[str]:
+    """For the names that `named_format` gives one of `formats`. On many files it is far quicker."""
+    extensions = "|".join(extension for name in formats for extension in FORMATS[name].extensions)
+    return re.compile(rf"(?i)\.({extensions})([.-]\d+)?({_PACKED})?$")
 
 
 def named_format(name: str) -> str | None:

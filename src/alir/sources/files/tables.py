@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -11,11 +10,12 @@ from msgspec import Struct
 
 from alir.core.errors import SourceError
 from alir.drivers.extras import need
+from alir.project.file_formats import name_pattern
 from alir.project.file_settings import FileSettings
 from alir.sources.files.storage import File, Storage
 
 DELTA_LOG = "_delta_log"
-_TABLE_FILE = re.compile(r"(?i)\.(parquet|pq|avro)([.-]\d+)?(\.gz|\.zst|\.bz2)?$")
+_TABLE_FILE = name_pattern("parquet", "avro")
 _NOT_READ = {
     (".hoodie",): "a Hudi table",
     ("data", "metadata"): "an Iceberg table",

@@ -28,8 +28,8 @@ def check_totals(
     relations = [(typed.rows.sql, [id_ for own in ids.values() for id_ in own])]
     if earlier := wanted.intersection(resumed):
         relations.append((every_version(reading, forms.columns), list(earlier)))
-    labels = [sql.name(form.name) for form in forms.forms.values() if form.family == "text"]
-    labels *= any(total.worded for _, total in gathering.totals)
+    is_worded = any(total.worded for _, total in gathering.totals)
+    labels = [sql.name(form.name) for form in forms.forms.values() if is_worded and form.family == "text"]
     summarises = " OR ".join(f"regexp_matches({label}, {sql.text(SUMMARY)})" for label in labels) or "false"
     listed = f"{FILE.name}, ({summarises}) IS TRUE, count(*), {sums}"
     found: dict[tuple[int, bool], list[list[float]]] = {}
