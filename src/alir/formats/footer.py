@@ -13,7 +13,7 @@ _TOTAL = re.compile(r"(?i)(?:grand |sub ?-?)?(?:totals?|sum|jumlah)(?: total| ke
 _TOTAL_WORD = re.compile(
     r"(?i)total|totaal|gesamt|jumlah|toplam|итого|всего|[合总總]计|[合総]計|합계|\b(?:sum(?:me|a|ma)?|overall|^all)\b"
 )
-_OTHER_FIGURE = re.compile(r"(?i)(?:average|avg|mean|median|rata|count|m(?:in|ax)(?:imum)?|st\.? ?d(?:ev)?)\b")
+_OTHER_FIGURE = re.compile(r"(?i)(?:average|avg|mean|median|rata(?:an)?|count|m(?:in|ax)(?:imum)?|st\.? ?d(?:ev)?)s?\b")
 SUMMARY = f"{_TOTAL_WORD.pattern}|^{_OTHER_FIGURE.pattern}"
 """For the engine: the label of a row that may be worked out from others."""
 

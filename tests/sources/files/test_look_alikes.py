@@ -84,12 +84,13 @@ def test_a_last_row_that_is_the_sum_of_the_others_names_footer_rows(files, last)
     "end",
     [
         "Total,,45\nAverage,,15\nMax,,20\n",
+        "Sales total,all,45\nAverages,each,15\n",
         "Total,,45\n" + ",,\n" * 40 + "\n" * 40,
         'salt,"' + "a line of a note\n" * 300 + '",5\nTotal,,50\n',
         "Total,,45\nsalt,d,5\nTotal,,50\n",
         "East total,,45\nsalt,d,5\nsoap,e,2\nWest total,,7\nCompany total,,52\n",
     ],
-    ids=["statistics", "blank rows", "long note", "earlier total", "subtotals"],
+    ids=["statistics", "in the plural", "blank rows", "long note", "earlier total", "subtotals"],
 )
 @pytest.mark.parametrize("bulk_from", [1, 2**20])
 def test_a_total_is_noticed_whatever_is_around_it(files, monkeypatch, end, bulk_from):
